@@ -1,0 +1,39 @@
+# make train-ear [DATASET=videos] [DATA=folder] [ARGS="--seed 1"]
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+# A path reaches the command through the environment, so that its spaces and quotes stay as they are.
+export ROADRISK_DATA := $(value DATA)
+
+.PHONY: help install test lint bench
+
+help:
+	@echo "make install     create $(VENV) and install roadrisk into it"
+	@echo "make train-ear   train, test and report; takes DATASET=, DATA= and ARGS="
+	@echo "make test        run the tests"
+	@echo "make lint        run ruff, mypy and import-linter"
+	@echo "make bench       run the benchmarks"
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+train-%: $(INSTALLED)
+	$(BIN)/roadrisk train $* $(if $(DATASET),--dataset $(DATASET)) $(if $(value DATA),--data.root "$$ROADRISK_DATA") $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)

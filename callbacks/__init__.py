@@ -1,0 +1,1 @@
+"""Lightning callbacks that turn scores into the predictions table."""

@@ -1,0 +1,1 @@
+"""Metrics as pure functions of the predictions table."""

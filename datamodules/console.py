@@ -1,0 +1,50 @@
+"""Messages and progress. Both go to standard error, which leaves standard output to results."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+LOG_EVERY_S = 15
+
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def is_main_process() -> bool:
+    """False in every process of a distributed run but the first."""
+    ranks = (os.environ.get(key) for key in ("RANK", "SLURM_PROCID", "LOCAL_RANK"))
+    return next((rank for rank in ranks if rank is not None), "0") == "0"
+
+
+def say(message: str, style: str | None = None) -> None:
+    if is_main_process():
+        console.print(message, style=style)
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
+    """`map` on a thread per core, with a progress bar in a terminal and an occasional line in a log."""
+    pool = ThreadPoolExecutor(cores())
+    bar = console.is_terminal and is_main_process()
+    logged = time.monotonic()
+    try:
+        results = track(
+            pool.map(work, items), label, len(items), console=console, transient=True, disable=not bar
+        )
+        for done, result in enumerate(results, 1):
+            yield result
+            if not bar and time.monotonic() - logged > LOG_EVERY_S:
+                say(f"{label}: {done} of {len(items)}")
+                logged = time.monotonic()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,15 @@
+"""The one exception that the command line shows without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake that the user can put right. The message names the file or flag, and the cause."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word nearest to a misspelt one, or all of them."""
+    choices = sorted(known)
+    close = difflib.get_close_matches(word, choices, n=1, cutoff=0.75)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,35 @@
+"""Finding a dataset's or a model's class from its public name."""
+
+import importlib
+import inspect
+import pkgutil
+from typing import TypeVar
+
+from datamodules.errors import UserError, suggest
+
+T = TypeVar("T")
+
+
+def public_names(package: str, *, folders: bool) -> list[str]:
+    """The files, or the folders, of a package, spelt with hyphens."""
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    return sorted(module.name.replace("_", "-") for module in found if module.ispkg == folders)
+
+
+def find_class(flag: str, name: str, base: type[T], package: str, file: str | None = None) -> type[T]:
+    """The subclass of `base` in `package`/`name` (in its `file`, for a folder), or a user's `module.Class`."""
+    if "." in name:
+        module_name, _, class_name = name.rpartition(".")
+        try:
+            found = getattr(importlib.import_module(module_name), class_name)
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
+            raise UserError(f"{flag} {name}: cannot import it ({error}). Is it on PYTHONPATH?") from error
+        if not (inspect.isclass(found) and issubclass(found, base)):
+            raise UserError(f"{flag} {name}: not a subclass of {base.__name__}.")
+        return found
+    known = public_names(package, folders=file is not None)
+    if name not in known:
+        raise UserError(f"{flag} {name}: unknown. {suggest(name, known)}")
+    module = importlib.import_module(".".join(filter(None, [package, name.replace("-", "_"), file])))
+    classes = (c for _, c in inspect.getmembers(module, inspect.isclass) if c.__module__ == module.__name__)
+    return next(c for c in classes if issubclass(c, base))

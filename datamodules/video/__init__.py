@@ -1,0 +1,1 @@
+"""Dashcam video: readers, the frame cache, windows and batches."""

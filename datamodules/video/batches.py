@@ -1,0 +1,108 @@
+"""The two kinds of batch, and the datasets that make them from the cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from datamodules.video.augmentation import Augmentation
+from datamodules.video.corpus import Video
+from datamodules.video.source import VideoSource
+from datamodules.video.windows import SEGMENT_FRAMES, Segment, Span, segments
+
+
+@dataclass
+class TrainingBatch:
+    """B windows of any length, packed end to end into N frames, so that no padding is encoded."""
+
+    frames: Tensor  # (N, H, W, 3) uint8
+    gaze: Tensor  # (N, 64, 64) uint8, all zero where a frame has none
+    target: Tensor  # (N,) 0 or 1
+    weight: Tensor  # (N,)
+    lead_s: Tensor  # (N,) seconds to the accident, NaN for none
+    share: Tensor  # (N,) sums to 1 / B over each window
+    window: Tensor  # (N,) each frame's window
+    lengths: list[int]
+    sentences: list[str]  # one per window; empty where absent or dropped
+
+    def pin_memory(self) -> "TrainingBatch":
+        return replace(self, frames=self.frames.pin_memory(), gaze=self.gaze.pin_memory())
+
+
+@dataclass
+class ScoringBatch:
+    """One segment of one video, so a score has no batch mates."""
+
+    frames: Tensor  # (N, H, W, 3) uint8
+    sentence: str
+    has_gaze: bool
+    index: int  # in its ScoringSet
+    spans: list[tuple[int, int]]  # each sample's frames within the segment
+
+    def pin_memory(self) -> "ScoringBatch":
+        return replace(self, frames=self.frames.pin_memory())
+
+
+class TrainingSet(Dataset[TrainingBatch]):
+    """Indexed by a batch's windows, each with the seed of its augmentation."""
+
+    def __init__(self, videos: Sequence[Video], source: VideoSource) -> None:
+        self.videos, self.source = videos, source
+        self.augment = Augmentation(source.size) if source.augment else None
+
+    def __getitem__(self, windows: list[tuple[Span, int]]) -> TrainingBatch:
+        arrays, sentences = [], []
+        for number, (span, seed) in enumerate(windows):
+            video, timeline = self.videos[span.video], span.timeline(self.videos)
+            frames, gaze = video.frames(span.start, span.stop), video.gaze(span.start, span.stop)
+            text = "" if np.random.default_rng([seed, 1]).random() < self.source.text_dropout else span.text
+            if self.augment:
+                frames, gaze, text = self.augment(frames, gaze, text, seed)
+            target = ~timeline.normal
+            if self.source.labels == "window":
+                target = np.full_like(target, target.any())
+            share = np.full(len(frames), 1 / len(frames) / len(windows))
+            labels = np.array([target, timeline.weights(target), timeline.lead_s, share], np.float32)
+            arrays.append((frames, gaze, *labels, np.full(len(frames), number)))
+            sentences.append(text)
+        packed = (torch.from_numpy(np.concatenate(parts)) for parts in zip(*arrays, strict=True))
+        return TrainingBatch(*packed, [span.stop - span.start for span, _ in windows], sentences)  # type: ignore[call-arg]
+
+
+class ScoringSet(Dataset[ScoringBatch]):
+    """The segments of one split."""
+
+    def __init__(self, split: str, videos: Sequence[Video], source: VideoSource) -> None:
+        self.split, self.videos = split, videos
+        self.segments: list[Segment] = segments(videos, source.frames, text=source.text)
+
+    def __len__(self) -> int:
+        return len(self.segments)
+
+    def video_of(self, index: int) -> Video:
+        return self.videos[self.segments[index].spans[0].video]
+
+    def __getitem__(self, index: int) -> ScoringBatch:
+        segment, video = self.segments[index], self.video_of(index)
+        frames = torch.from_numpy(video.frames(segment.start, segment.stop))
+        spans = [(span.start - segment.start, span.stop - segment.start) for span in segment.spans]
+        return ScoringBatch(frames, segment.spans[0].text, "gaze" in video.entries, index, spans)
+
+    def fixations_elsewhere(self, video: Video) -> np.ndarray:
+        """How often each pixel is fixated in this split's other videos: the negatives of s-AUC."""
+        return self._all_fixations - _count_fixations(video)
+
+    @cached_property
+    def _all_fixations(self) -> np.ndarray:
+        return np.asarray(sum(_count_fixations(video) for video in self.videos))
+
+
+def _count_fixations(video: Video) -> np.ndarray:
+    starts = range(0, video.count, SEGMENT_FRAMES)
+    return np.asarray(
+        sum(video.fixations(s, min(s + SEGMENT_FRAMES, video.count)).sum(axis=0) for s in starts)
+    )

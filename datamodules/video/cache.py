@@ -1,0 +1,109 @@
+"""The frame cache: each video decoded, resized and filtered once, into a flat uint8 file."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from filelock import FileLock
+
+from datamodules.files import atomic
+from datamodules.video.decoding import BadVideo, Decoder, Image, frame_files
+from datamodules.video.records import GAZE_SIZE
+from datamodules.video.source import FrameSpec
+
+VERSION = 1
+BILATERAL = {"d": 5, "sigmaColor": 50, "sigmaSpace": 50}
+
+Kind = Literal["frames", "gaze", "fixations"]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the cache knows about a finished entry."""
+
+    count: int
+    source_frames: int
+    seconds: float
+    # Of the source's bytes, so the same footage is known under any name and on any machine.
+    digest: str
+
+
+def preprocess(decoder: Decoder, kind: Kind, spec: FrameSpec) -> Iterator[Image]:
+    """A video's frames as a model gets them, or its gaze or fixation maps."""
+    if kind == "frames":
+        for image in decoder.at_rate(spec.rate, spec.size):
+            yield np.asarray(cv2.bilateralFilter(image, **BILATERAL)) if spec.bilateral else image
+    elif kind == "gaze":
+        for image in decoder.at_rate(spec.rate, GAZE_SIZE):
+            yield np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+    else:  # Single pixels, which resizing would average away.
+        for image in decoder.at_rate(spec.rate, None):
+            grey = image[..., 0]
+            rows, columns = np.nonzero(grey > grey.max() // 2)
+            points = np.zeros((GAZE_SIZE, GAZE_SIZE), np.uint8)
+            points[rows * GAZE_SIZE // grey.shape[0], columns * GAZE_SIZE // grey.shape[1]] = 1
+            yield points
+
+
+class Entry:
+    """One source under one set of settings. Its JSON file is written last, and marks it as whole."""
+
+    def __init__(self, cache: Path, source: Path, fps: float | None, kind: Kind, spec: FrameSpec) -> None:
+        if not source.exists():
+            raise BadVideo("absent")
+        self.source, self.fps, self.kind, self.spec = source, fps, kind, spec
+        self.shape = (spec.size, spec.size, 3) if kind == "frames" else (GAZE_SIZE, GAZE_SIZE)
+        self.frame_bytes = math.prod(self.shape)
+        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, self._files())]
+        settings = (VERSION, kind, self.shape, float(spec.rate), fps, kind == "frames" and spec.bilateral)
+        key = hashlib.sha256(repr((str(source.resolve()), stamps, settings)).encode()).hexdigest()[:32]
+        self.path = cache / "frames" / key[:2] / f"{key}.u8"
+        self.stored = self._look()
+
+    def _files(self) -> list[Path]:
+        return (
+            [self.source / name for name in frame_files(self.source)]
+            if self.source.is_dir()
+            else [self.source]
+        )
+
+    def _look(self) -> Stored | None:
+        try:
+            stored = Stored(**json.loads(self.path.with_suffix(".json").read_bytes()))
+            return stored if self.path.stat().st_size == stored.count * self.frame_bytes else None
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def build(self) -> Stored:
+        """Decode the source, unless that was done before or another process has just done it."""
+        if self.stored is None:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path.with_suffix(".lock")):
+                self.stored = self._look() or self._write()
+        return self.stored
+
+    def _write(self) -> Stored:
+        decoder, digest = Decoder(self.source, self.fps), hashlib.sha256()
+        with atomic(self.path) as partial, partial.open("wb") as out:
+            size = sum(out.write(image.data) for image in preprocess(decoder, self.kind, self.spec))
+        for file in self._files() if self.kind == "frames" else []:
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+        length = decoder.length
+        stored = Stored(size // self.frame_bytes, length.frames, length.seconds, digest.hexdigest()[:32])
+        with atomic(self.path.with_suffix(".json")) as partial:
+            partial.write_text(json.dumps(asdict(stored)))
+        return stored
+
+    def read(self, start: int, stop: int) -> Image:
+        """Those frames, read and not mapped, so that memory does not grow with the videos visited."""
+        flat = np.fromfile(
+            self.path, np.uint8, (stop - start) * self.frame_bytes, offset=start * self.frame_bytes
+        )
+        return flat.reshape(stop - start, *self.shape)

@@ -1,0 +1,171 @@
+"""From a catalog to cached, checked videos. Every problem is found before any is reported."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from datamodules.console import in_parallel, say
+from datamodules.errors import UserError
+from datamodules.video.cache import Entry, Kind
+from datamodules.video.decoding import BadVideo, Image, measure, ticks_before
+from datamodules.video.labels import Timeline
+from datamodules.video.records import GAZE_SIZE, Catalog, Event, VideoRecord
+from datamodules.video.source import VideoSource
+
+T = TypeVar("T")
+END_SLACK_S = 0.02
+FIXATION_PEAK = 0.9
+
+
+@dataclass
+class Video:
+    """A record and its cache entries."""
+
+    record: VideoRecord
+    entries: dict[Kind, Entry] = field(default_factory=dict)
+    missing_bytes: int = 0
+    count: int = 0
+    digest: str = ""
+
+    def timeline(self, start: int, stop: int, events: tuple[Event, ...] | None = None) -> Timeline:
+        times = np.round(np.arange(start, stop) / self.entries["frames"].spec.rate, 6)
+        return Timeline.of(times, self.record.events if events is None else events)
+
+    def frames(self, start: int, stop: int) -> Image:
+        return self.entries["frames"].read(start, stop)
+
+    def frame_at(self, time_s: float) -> Image:
+        index = min(round(time_s * self.entries["frames"].spec.rate), self.count - 1)
+        return self.frames(index, index + 1)[0]
+
+    def gaze(self, start: int, stop: int) -> Image:
+        """Gaze maps, all zero where there are none."""
+        return self._maps("gaze", start, stop)
+
+    def fixations(self, start: int, stop: int) -> Image:
+        """The recorded fixations, or else the peaks of the gaze maps."""
+        if "fixations" in self.entries:
+            return self._maps("fixations", start, stop)
+        gaze = self.gaze(start, stop)
+        return (gaze > FIXATION_PEAK * gaze.max(axis=(1, 2), keepdims=True)).astype(np.uint8)
+
+    def _maps(self, kind: Kind, start: int, stop: int) -> Image:
+        maps = np.zeros((stop - start, GAZE_SIZE, GAZE_SIZE), np.uint8)
+        if (entry := self.entries.get(kind)) and (end := min(stop, entry.build().count)) > start:
+            maps[: end - start] = entry.read(start, end)
+        return maps
+
+
+@dataclass
+class Corpus:
+    catalog: Catalog
+    videos: list[Video]
+    skipped: dict[str, str]
+
+    def identities(self, video: Video) -> set[str]:
+        """What a run remembers of a video: its bytes, and its group's name within the dataset."""
+        return {video.digest, f"{self.catalog.namespace}:{video.record.group}"}
+
+
+def _plan(source: VideoSource, cache: Path, video: Video) -> None:
+    """Name the video's entries, and size those that are not there yet."""
+    record = video.record
+    paths: dict[Kind, Path | None] = {
+        "frames": record.path,
+        "gaze": record.gaze,
+        "fixations": record.fixations,
+    }
+    for kind, path in paths.items():
+        if path is None:
+            continue
+        fps = record.fps
+        if fps is None and kind != "frames" and path.is_dir():  # One map per frame of the video.
+            length = measure(record.path, None)
+            fps = length.frames / length.seconds if length.frames else None
+        entry = video.entries[kind] = _about(kind, partial(Entry, cache, path, fps, kind, source.frames))
+        if entry.stored is None:
+            seconds = _about(kind, partial(measure, path, fps)).seconds
+            video.missing_bytes += ticks_before(seconds, source.rate) * entry.frame_bytes
+
+
+def _about(kind: Kind, work: Callable[[], T]) -> T:
+    try:
+        return work()
+    except PermissionError as error:
+        raise BadVideo(f"no permission for {error.filename}") from error
+    except BadVideo as error:
+        raise BadVideo(str(error) if kind == "frames" else f"its {kind}: {error}") from error
+
+
+def _build(video: Video) -> None:
+    stored = {kind: _about(kind, entry.build) for kind, entry in video.entries.items()}
+    frames, record = stored.pop("frames"), video.record
+    for kind, maps in stored.items():
+        if abs(maps.count - frames.count) > 1:
+            raise BadVideo(f"its {kind} lasts {maps.seconds:.2f} s, and the video {frames.seconds:.2f} s")
+    ends = [("the collision at", event.accident_s) for event in record.events]
+    for what, time_s in ends + [("a listed window to", window.end_s) for window in record.windows]:
+        if time_s > frames.seconds + END_SLACK_S:
+            raise BadVideo(f"{what} {time_s:g} s is past the video's end at {frames.seconds:.2f} s")
+    video.count, video.digest = frames.count, frames.digest
+
+
+def _keep_good(
+    step: Callable[[Video], None], videos: list[Video], label: str, bad: dict[str, str]
+) -> list[Video]:
+    def attempt(video: Video) -> None:
+        try:
+            step(video)
+        except BadVideo as error:
+            bad[video.record.name] = str(error)
+
+    list(in_parallel(attempt, videos, label))
+    return [video for video in videos if video.record.name not in bad]
+
+
+def list_problems(bad: dict[str, str]) -> str:
+    """Every bad video, with one line per cause."""
+    by_cause = defaultdict(list)
+    for name, cause in sorted(bad.items()):
+        by_cause[cause].append(name)
+    return "\n".join(f"  {', '.join(names)}: {cause}" for cause, names in by_cause.items())
+
+
+def _check_space(cache: Path, videos: list[Video]) -> None:
+    needed = sum(video.missing_bytes for video in videos)
+    if not needed:
+        return
+    cache.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(cache).free
+    sizes = f"{needed / 1e9:.2f} GB in {cache}, which has {free / 1e9:.2f} GB free"
+    if needed > free:
+        raise UserError(f"The frame cache needs {sizes}. Free some space, or give another --data.cache_dir.")
+    say(f"Caching {sum(video.missing_bytes > 0 for video in videos)} videos: {sizes}.")
+
+
+def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
+    """Cache what is not cached yet. Stops on bad videos, unless the user chose to skip them."""
+    cache, bad = source.cache, dict(catalog.refused)
+    videos = [Video(record) for record in catalog.records if record.name not in bad]
+    videos = _keep_good(partial(_plan, source, cache), videos, "Checking videos", bad)
+    _check_space(cache, videos)
+    if bad and not source.skip_bad and any(video.missing_bytes for video in videos):
+        say(f"{len(bad)} videos cannot be used. The rest are cached first, to make that list complete.")
+    videos = _keep_good(_build, videos, "Caching videos", bad)
+    if bad and not (source.skip_bad and videos):
+        advice = (
+            "Mend them, or leave them out with --data.skip_bad true." if videos else "That is all of them."
+        )
+        raise UserError(
+            f"{source.root}: {len(bad)} of {len(videos) + len(bad)} videos cannot be used.\n"
+            f"{list_problems(bad)}\n{advice}"
+        )
+    if bad:
+        say(f"Left out {len(bad)} videos that cannot be used; {len(videos)} remain.")
+    return Corpus(catalog, videos, dict(sorted(bad.items())))

@@ -1,0 +1,72 @@
+"""Which videos train, validate and test."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from datamodules.errors import UserError
+from datamodules.splits import deal_folds, hold_out
+from datamodules.video.corpus import Video
+from datamodules.video.records import Split, VideoRecord
+from datamodules.video.source import VideoSource
+
+
+def join_copies(videos: Sequence[Video]) -> None:
+    """Put byte-identical videos into one group, so that a copy cannot land in another split."""
+    groups, first = DisjointSet(video.record.group for video in videos), dict[str, str]()
+    for video in videos:
+        groups.merge(first.setdefault(video.digest, video.record.group), video.record.group)
+    for video in videos:
+        video.record = replace(video.record, group=groups[video.record.group])
+
+
+def _kinds(records: Sequence[VideoRecord]) -> dict[str, str]:
+    """Groups by whether they hold accidents, accident-free samples or both."""
+    labels = defaultdict(set)
+    for record in records:
+        labels[record.group] |= {w.event is not None for w in record.windows} or {bool(record.events)}
+    return {group: str(sorted(found)) for group, found in labels.items()}
+
+
+def _listed(records: Sequence[VideoRecord]) -> dict[str, Split]:
+    first: dict[str, VideoRecord] = {}
+    for record in records:
+        other = first.setdefault(record.group, record)
+        if other.split != record.split:
+            raise UserError(
+                f"{other.name} is in split {other.split} and {record.name} in {record.split}, but they "
+                "are one group or copies of one file. Put them in the same split."
+            )
+    return {group: record.split for group, record in first.items() if record.split}
+
+
+def _without(kinds: Mapping[str, str], groups: Collection[str]) -> dict[str, str]:
+    return {group: kind for group, kind in kinds.items() if group not in groups}
+
+
+def assign_splits(
+    records: Sequence[VideoRecord], source: VideoSource, seed: int, folds: int = 1, seen: Collection[str] = ()
+) -> list[dict[str, Split]]:
+    """Each group's split, for each fold. Groups that the starting weights have `seen` only train."""
+    kinds = _without(_kinds(records), seen)
+    listed = _listed(records) if folds == 1 else {}
+    tests = [{group for group in kinds if listed.get(group) == "test"}]
+    val = {group for group in kinds if listed.get(group) == "val"}
+    if folds > len(kinds):
+        raise UserError(f"--folds {folds}: there are only {len(kinds)} groups of videos to test on.")
+    if folds > 1:
+        tests = deal_folds(kinds, folds, seed)
+    elif "test" not in listed.values():
+        tests = [hold_out(_without(kinds, val), source.test_fraction, seed)]
+
+    assignments = []
+    for test in tests:
+        rest = _without(kinds, test)
+        # The fraction is of all groups where we made the test split, and of the training part otherwise.
+        share = source.val_fraction * (1 if "test" in listed.values() else len(kinds) / max(len(rest), 1))
+        held = val or hold_out(rest, share, seed)
+        splits: dict[str, Split] = {record.group: "train" for record in records}
+        assignments.append(splits | dict.fromkeys(held, "val") | dict.fromkeys(test, "test"))
+    return assignments

@@ -1,0 +1,115 @@
+"""A user's own folder of videos, described by its manifest.csv."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from datamodules.errors import UserError, suggest
+from datamodules.sheets import Row, read_rows
+from datamodules.video.records import Catalog, Event, Split, VideoRecord
+from datamodules.video.source import VideoSource
+
+OPTIONAL = ("onset_s", "text", "gaze", "group", "split", "fps")
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+# Names that can only have meant an optional column. Ignoring one would lose a split or a group unnoticed.
+MISSPELT = {
+    "onset": "onset_s",
+    "groups": "group",
+    "group_id": "group",
+    "splits": "split",
+    "frame_rate": "fps",
+}
+
+
+def _number(row: Row, column: str) -> float | None:
+    """A number with a decimal point or comma, or a time as h:mm:ss."""
+    if not (text := row[column]):
+        return None
+    try:
+        parts = [float(part) for part in re.sub(r"\s*(s|sec|fps)$", "", text).replace(",", ".").split(":")]
+    except ValueError:
+        parts = [math.nan]
+    if len(parts) > 3 or text.startswith("-") or not all(0 <= part < math.inf for part in parts):
+        raise row.error(f"{column} is {text!r}, which is not a number of 0 or more.")
+    return sum(part * 60**power for power, part in enumerate(reversed(parts)))
+
+
+def _path(root: Path, cell: str) -> Path:
+    return (root / cell.replace("\\", "/")).resolve()
+
+
+def _record(root: Path, row: Row, default_fps: float | None) -> VideoRecord:
+    if not row["video"]:
+        raise row.error("the video cell is empty.")
+    name, path = Path(row["video"].replace("\\", "/")).as_posix(), _path(root, row["video"])
+    accident_s, onset_s, fps = (_number(row, column) for column in ("collision_s", "onset_s", "fps"))
+    if onset_s is not None and accident_s is None:
+        raise row.error("onset_s is given, but collision_s is empty.")
+    if onset_s is not None and accident_s is not None and onset_s > accident_s:
+        raise row.error(f"onset_s {onset_s:g} is after collision_s {accident_s:g}.")
+    if accident_s == 0:
+        raise row.error("collision_s is 0, so no frame comes before it. Leave it empty for no collision.")
+    if fps == 0:
+        raise row.error("fps is 0.")
+    if row["split"] and row["split"].lower() not in SPLITS:
+        raise row.error(f"split is {row['split']!r}. {suggest(row['split'], set(SPLITS.values()))}")
+    return VideoRecord(
+        name,
+        path,
+        group=row["group"].casefold() or name,
+        events=() if accident_s is None else (Event(accident_s, onset_s),),
+        text=" ".join(row["text"].split()),
+        split=SPLITS.get(row["split"].lower()),
+        fps=(fps or default_fps) if path.is_dir() else None,
+        gaze=_path(root, row["gaze"]) if row["gaze"] else None,
+    )
+
+
+def _merge(row: Row, first: VideoRecord, other: VideoRecord) -> VideoRecord:
+    """A further row of the same video adds an event. Its other cells may be empty, but may not disagree."""
+    if bool(first.events) != bool(other.events):
+        raise row.error(f"{other.name} is listed both with and without a collision.")
+    for column in ("group", "split", "fps", "gaze"):
+        if row[column] and getattr(other, column) != getattr(first, column):
+            raise row.error(f"{other.name} has another {column} in an earlier row.")
+    return replace(first, events=tuple(sorted({*first.events, *other.events})), text=first.text or other.text)
+
+
+def read_manifest(root: Path, fps: float | None) -> list[VideoRecord]:
+    manifest = next((path for path in sorted(root.iterdir()) if path.name.lower() == "manifest.csv"), None)
+    if manifest is None:
+        raise UserError(
+            f"{root}: no manifest.csv. Write one with the columns video and collision_s (empty for none), "
+            f"and optionally {', '.join(OPTIONAL)}."
+        )
+    rows = read_rows(manifest, ("video", "collision_s"))
+    if not rows:
+        raise UserError(f"{manifest}: lists no videos.")
+    for wrong, right in MISSPELT.items():
+        if wrong in rows[0].cells and right not in rows[0].cells:
+            raise UserError(
+                f"{manifest}: the column {wrong} is not read. Name it {right}, or something else."
+            )
+    records: dict[Path, VideoRecord] = {}
+    has_splits = any(row["split"] for row in rows)
+    for row in rows:
+        record = _record(root, row, fps)
+        record = records[record.path] = (
+            _merge(row, records[record.path], record) if record.path in records else record
+        )
+        if has_splits and record.split is None:
+            raise row.error("split is empty. Give every video a split, or none.")
+    return sorted(records.values(), key=lambda record: record.name)
+
+
+@dataclass
+class Videos(VideoSource):
+    """A folder with manifest.csv."""
+
+    def read(self, seed: int) -> Catalog:
+        return Catalog(read_manifest(self.folder, self.fps), namespace=str(self.folder))

@@ -1,0 +1,60 @@
+"""What a reader says about a dataset, before any video is decoded. Times are seconds from a video's start."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Split = Literal["train", "val", "test"]
+GAZE_SIZE = 64
+
+
+@dataclass(frozen=True, order=True)
+class Event:
+    """A crash or near miss, and the time from which it can be seen coming."""
+
+    accident_s: float
+    onset_s: float | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class ListedWindow:
+    """A sample that the dataset lists, from `start_s` up to but without `end_s`."""
+
+    start_s: float
+    end_s: float
+    event: Event | None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class VideoRecord:
+    """One video: a file, or a folder of frames."""
+
+    name: str
+    path: Path
+    group: str
+    events: tuple[Event, ...] = ()
+    text: str = ""
+    split: Split | None = None
+    # With a rate, frame i is shown at i / fps. Without, the file's own timestamps count.
+    fps: float | None = None
+    gaze: Path | None = None
+    fixations: Path | None = None
+    # Where there are listed windows they are the samples, and nothing after the last one is labelled.
+    windows: tuple[ListedWindow, ...] = ()
+
+
+@dataclass
+class Catalog:
+    """A whole dataset."""
+
+    records: list[VideoRecord]
+    # Two catalogs in one namespace mean the same footage by the same group name.
+    namespace: str
+    # Public collections that the footage comes from, or may come from.
+    origins: frozenset[str] = frozenset()
+    # What a reader of the results should know.
+    notes: list[str] = field(default_factory=list)
+    # Videos whose annotation cannot be trusted, each with the reason.
+    refused: dict[str, str] = field(default_factory=dict)
+    simulated: bool = False

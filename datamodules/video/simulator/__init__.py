@@ -1,0 +1,1 @@
+"""Seeded road scenes, seen through a pinhole camera."""

@@ -1,0 +1,85 @@
+"""Writing scenes as a `videos` dataset, with the true positions beside it."""
+
+import csv
+import json
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+import av
+
+from datamodules.console import in_parallel
+from datamodules.files import atomic
+from datamodules.video.decoding import Image
+from datamodules.video.simulator import camera
+from datamodules.video.simulator.scenes import DURATION_S, make_scene
+
+VERSION = 1
+FPS = 10
+TIMES = [frame / FPS for frame in range(round(DURATION_S * FPS))]
+MANIFEST = ["video", "collision_s", "text", "gaze", "outcome"]
+OBJECTS = [
+    "video",
+    "time_s",
+    "object",
+    "kind",
+    "collides",
+    "x_m",
+    "y_m",
+    "z_m",
+    "left",
+    "top",
+    "right",
+    "bottom",
+]
+
+
+def write_video(path: Path, images: Iterable[Image], fps: float) -> None:
+    """Encode RGB or grey images as H.264."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as container:
+        options = {"preset": "veryfast", "crf": "20", "threads": "1"}
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
+        for index, image in enumerate(images):
+            if index == 0:
+                stream.height, stream.width = image.shape[:2]
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else "gray"))
+            )
+        container.mux(stream.encode())
+
+
+def _write_scene(folder: Path, seed: int, index: int) -> tuple[list[object], list[list[object]]]:
+    scene = make_scene(seed, index)
+    video, gaze = f"videos/{index:05d}.mp4", f"gaze/{index:05d}.mp4"
+    write_video(folder / video, (camera.render(scene, time_s) for time_s in TIMES), FPS)
+    write_video(folder / gaze, (camera.gaze_map(scene, time_s) for time_s in TIMES), FPS)
+    objects: list[list[object]] = []
+    for time_s in TIMES:
+        moment = camera.action_time(scene, time_s)
+        for number, actor in enumerate(scene.actors):
+            if box := camera.box_of(actor, moment):
+                x, z = actor.position(moment)
+                collides = int(number == 0 and scene.collision_s is not None)
+                place = (round(value, 2) for value in (x, camera.CAMERA_HEIGHT_M, z, *box))
+                objects.append([video, time_s, number, actor.kind, collides, *place])
+    return [video, scene.collision_s, scene.sentence, gaze, scene.outcome], objects
+
+
+def write_dataset(folder: Path, scenes: int, seed: int) -> None:
+    """The manifest is written last, so a folder that has one is complete."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lens = {"width": camera.WIDTH, "height": camera.HEIGHT, "focal_px": camera.FOCAL_PX}
+    (folder / "camera.json").write_text(json.dumps(lens | {"height_m": camera.CAMERA_HEIGHT_M}))
+    with (
+        atomic(folder / "manifest.csv") as manifest_path,
+        manifest_path.open("w", newline="") as manifest_file,
+        (folder / "objects.csv").open("w", newline="") as objects_file,
+    ):
+        manifest, objects = csv.writer(manifest_file), csv.writer(objects_file)
+        manifest.writerow(MANIFEST)
+        objects.writerow(OBJECTS)
+        for row, rows in in_parallel(partial(_write_scene, folder, seed), range(scenes), "Simulating scenes"):
+            manifest.writerow(row)
+            objects.writerows(rows)

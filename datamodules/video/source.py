@@ -1,0 +1,128 @@
+"""The base of every video dataset: the `--data.*` options, and the one method that a reader adds."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from platformdirs import user_cache_path
+
+from datamodules.errors import UserError
+from datamodules.registry import find_class
+from datamodules.video.records import Catalog
+
+READERS = "datamodules.video.readers"
+
+
+@dataclass(frozen=True)
+class FrameSpec:
+    """How video becomes a model's input. It travels in the checkpoint."""
+
+    size: int = 224
+    rate: float = 5.0
+    window_s: float = 5.0
+    bilateral: bool = True
+
+    @property
+    def window(self) -> int:
+        """Frames in a window."""
+        return round(self.window_s * self.rate)
+
+
+def check_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise UserError(f"{flag} {value}: must be from {low:g} to {high:g}.")
+
+
+@dataclass
+class VideoSource(ABC):
+    """Options of a video dataset.
+
+    Args:
+        root: The dataset's folder. It is only read.
+        fps: Frame rate of videos that are folders of frames.
+        size: Side of the square that frames are resized to, a multiple of 32.
+        rate: Frames per second that the model sees.
+        window_s: Seconds of the past that a score is made from.
+        bilateral: Apply the bilateral filter.
+        cache_dir: Where decoded frames are kept. Default: the user's cache folder.
+        skip_bad: Leave out absent, corrupt and mislabelled videos, and record them in the run.
+        val_fraction: Share of the groups held out for validation, where the dataset names none.
+        test_fraction: Share of the groups held out for testing, where the dataset names none. May be 0.
+        batch_size: Windows per optimiser step, over all devices.
+        pass_size: Windows per forward pass; gradients add up to the batch. Default: what suits the device.
+        windows: Draw training windows afresh in each epoch, or use those that the dataset lists.
+        labels: Label each frame by its time to the accident, or all of a window alike as CAP does.
+        augment: Crop, flip and relight training windows.
+        text: Give the model the dataset's sentence in validation and test too.
+        text_dropout: Share of training windows without their sentence.
+        workers: Loader processes per device. Default: none on a CPU, up to 12 on a GPU.
+    """
+
+    root: Path | None = None
+    fps: float | None = None
+    size: int = FrameSpec.size
+    rate: float = FrameSpec.rate
+    window_s: float = FrameSpec.window_s
+    bilateral: bool = FrameSpec.bilateral
+    cache_dir: Path | None = None
+    skip_bad: bool = False
+    val_fraction: float = 0.15
+    test_fraction: float = 0.2
+    batch_size: int = 16
+    pass_size: int | None = None
+    windows: Literal["drawn", "listed"] = "drawn"
+    labels: Literal["frame", "window"] = "frame"
+    augment: bool = True
+    text: bool = False
+    text_dropout: float = 0.5
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        ranges = {
+            "fps": (0.1, 1000),
+            "size": (32, 1024),
+            "rate": (1, 120),
+            "window_s": (1, 60),
+            "val_fraction": (0.01, 0.9),
+            "test_fraction": (0, 0.9),
+            "batch_size": (1, 4096),
+            "pass_size": (1, 4096),
+            "text_dropout": (0, 1),
+            "workers": (0, 256),
+        }
+        for name, (low, high) in ranges.items():
+            check_range(f"--data.{name}", getattr(self, name), low, high)
+        if self.size % 32:
+            raise UserError(f"--data.size {self.size}: must be a multiple of 32.")
+        if self.val_fraction + self.test_fraction >= 1:
+            raise UserError("--data.val_fraction and --data.test_fraction leave nothing to train on.")
+
+    @abstractmethod
+    def read(self, seed: int) -> Catalog:
+        """Turn the annotations into records, without decoding any video."""
+
+    @property
+    def frames(self) -> FrameSpec:
+        return FrameSpec(self.size, self.rate, self.window_s, self.bilateral)
+
+    @property
+    def folder(self) -> Path:
+        """`root`, which must have been given and must exist."""
+        if self.root is None:
+            raise UserError("--data.root is missing: give the dataset's folder (DATA= with make).")
+        root = self.root.expanduser()
+        if not root.is_dir():
+            raise UserError(f"--data.root {root}: {'not a folder' if root.exists() else 'no such folder'}.")
+        return root.resolve()
+
+    @property
+    def cache(self) -> Path:
+        cache = (self.cache_dir or user_cache_path("roadrisk")).expanduser().resolve()
+        if self.root is not None and cache.is_relative_to(self.folder):
+            raise UserError(f"The cache {cache} is inside the dataset. Give another --data.cache_dir.")
+        return cache
+
+
+def find_source(dataset: str) -> type[VideoSource]:
+    return find_class("--dataset", dataset, VideoSource, READERS)  # type: ignore[type-abstract]

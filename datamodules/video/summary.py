@@ -1,0 +1,33 @@
+"""What a dataset holds and lacks, from its annotations."""
+
+from typing import Any
+
+from datamodules.video.partition import assign_splits
+from datamodules.video.records import Catalog
+from datamodules.video.source import VideoSource
+
+
+def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any]:
+    """Counts of videos, and of samples by split. Listed splits are shown as listed, before validation is carved."""
+    records = catalog.records
+    drawn = {} if any(record.split for record in records) else assign_splits(records, source, seed)[0]
+    splits = {name: {"videos": 0, "positive": 0, "negative": 0} for name in ("train", "val", "test")}
+    for record in records:
+        counts = splits[record.split or drawn[record.group]]
+        counts["videos"] += 1
+        for positive in [window.event is not None for window in record.windows] or [bool(record.events)]:
+            counts["positive" if positive else "negative"] += 1
+    missing = [record.name for record in records if not record.path.exists()]
+    return {
+        "videos": len(records),
+        "missing": len(missing),
+        "groups": len({record.group for record in records}),
+        "events": sum(len(record.events) for record in records),
+        "with_text": sum(bool(record.text) for record in records),
+        "with_gaze": sum(record.gaze is not None for record in records),
+        "splits": {name: counts for name, counts in splits.items() if counts["videos"]},
+        "simulated": catalog.simulated,
+        "notes": catalog.notes,
+        "missing_videos": missing,
+        "refused": catalog.refused,
+    }

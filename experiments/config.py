@@ -1,0 +1,92 @@
+"""Recipes, and the resolved options of a run."""
+
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from datamodules.errors import UserError, suggest
+from datamodules.files import read_text
+
+RECIPES = Path(__file__).parent / "recipes"
+SECTIONS = ("model", "data", "trainer")
+CONDITIONS = ("paper", "simulated")
+MAX_RECIPE_MB, MAX_DEPTH = 0.25, 16
+
+
+@dataclass
+class Config:
+    """What config.yaml holds. It is itself a recipe."""
+
+    name: str
+    architecture: str
+    dataset: str
+    protocol: str = "strict"
+    seed: int = 0
+    folds: int = 1
+    init: str | None = None
+    model: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+
+    def plain(self) -> dict[str, Any]:
+        """With paths made absolute, so that the run can be repeated from any folder."""
+        data = {k: str(v.expanduser().resolve()) if isinstance(v, Path) else v for k, v in self.data.items()}
+        return asdict(self) | {"data": data}
+
+
+def packaged_recipes() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    text, depth = read_text(path, MAX_RECIPE_MB), 0
+    try:
+        for event in yaml.parse(text):  # Checked before anything is built, since both can exhaust memory.
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+                raise UserError(f"{path}: aliases (*name) and nesting deeper than {MAX_DEPTH} are not read.")
+        content = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path}: not valid YAML: {error}") from error
+    return _mapping(path, content, "the file", None)
+
+
+def _mapping(path: Path, content: Any, what: str, keys: list[str] | None) -> dict[str, Any]:
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path}: {what} must be a mapping of options.")
+    for key in content or {}:
+        if keys is not None and key not in keys:
+            raise UserError(f"{path}: unknown key {key} in {what}. {suggest(str(key), keys)}")
+    return content or {}
+
+
+def read_recipe(name: str) -> dict[str, Any]:
+    """A packaged recipe or a user's file, with every section present."""
+    path = RECIPES / f"{name}.yaml" if name in packaged_recipes() else Path(name)
+    if not path.is_file():
+        raise UserError(f"{name}: neither a recipe nor a YAML file. {suggest(name, packaged_recipes())}")
+    recipe = _mapping(path, read_yaml(path), "the file", [*(f.name for f in fields(Config)), "when"])
+    if not isinstance(recipe.get("architecture"), str):
+        raise UserError(f"{path}: names no architecture. Add a line such as `architecture: ear`.")
+    when = _mapping(path, recipe.get("when"), "when", list(CONDITIONS))
+    recipe["when"] = {
+        key: _mapping(path, value, f"when.{key}", list(SECTIONS)) for key, value in when.items()
+    }
+    for layer in (recipe, *recipe["when"].values()):
+        layer.update({section: _mapping(path, layer.get(section), section, None) for section in SECTIONS})
+    return {"name": path.stem} | recipe
+
+
+def apply_conditions(recipe: dict[str, Any], *, paper: bool, simulated: bool) -> dict[str, Any]:
+    """The recipe with its `when` sections folded in. The short simulated schedule comes last."""
+    if paper and "paper" not in recipe["when"] and recipe.get("protocol") != "paper":
+        raise UserError(
+            f"--protocol paper: {recipe['name']} has no `when.paper` section. Use a packaged recipe."
+        )
+    result = {key: value for key, value in recipe.items() if key != "when"}
+    for condition, holds in zip(CONDITIONS, (paper, simulated), strict=True):
+        if holds and condition in recipe["when"]:
+            result |= {section: result[section] | recipe["when"][condition][section] for section in SECTIONS}
+    return result

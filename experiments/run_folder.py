@@ -1,0 +1,67 @@
+"""A run on disk. Nothing in it names its own location, so it can be moved."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import yaml
+
+from datamodules.console import is_main_process
+from datamodules.errors import UserError
+from datamodules.files import atomic
+from experiments.config import Config, read_recipe
+
+
+def new_folder(out: Path | None, label: str) -> Path:
+    """Where results will go: `out`, which must hold nothing yet, or a new name under runs/."""
+    if out is None:
+        stem = f"{label}-{datetime.now():%Y%m%d-%H%M%S}".replace("/", "-")
+        names = (Path("runs", stem + (f"-{n}" if n > 1 else "")) for n in range(1, 10_000))
+        return next(path for path in names if not path.exists())
+    out = out.expanduser()
+    if is_main_process() and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"--out {out}: already exists, and is never overwritten. Give a new folder.")
+    return out
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def create(self, config: Config) -> None:
+        """Claim the folder. Of two runs that were started with the same one, the second stops here."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with (self.path / "config.yaml").open("x", encoding="utf-8") as file:
+                yaml.safe_dump(config.plain(), file, sort_keys=False, allow_unicode=True)
+        except FileExistsError as error:
+            raise UserError(
+                f"--out {self.path}: another run has just taken it. Give a new folder."
+            ) from error
+
+    def config(self) -> dict[str, Any]:
+        if not (self.path / "config.yaml").is_file():
+            raise UserError(f"{self.path}: not a run: it has no config.yaml.")
+        return read_recipe(str(self.path / "config.yaml"))
+
+    def checkpoint_folder(self, fold: int, folds: int) -> Path:
+        return self.path / "checkpoints" / (f"fold-{fold}" if folds > 1 else "")
+
+    def best_checkpoints(self) -> list[Path]:
+        """One per fold."""
+        folds = self.config().get("folds", 1)
+        paths = [self.checkpoint_folder(fold, folds) / "best.ckpt" for fold in range(1, folds + 1)]
+        for path in paths:
+            if not path.is_file():
+                raise UserError(f"{path}: no such checkpoint. Did the run finish?")
+        return paths
+
+    def write(self, name: str, content: pl.DataFrame | dict[str, Any] | str) -> None:
+        with atomic(self.path / name) as partial:
+            if isinstance(content, pl.DataFrame):
+                content.write_parquet(partial)
+            else:
+                text = content if isinstance(content, str) else json.dumps(content, indent=1, allow_nan=False)
+                partial.write_text(text, encoding="utf-8")

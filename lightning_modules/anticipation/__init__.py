@@ -1,0 +1,1 @@
+"""Video models: one folder each, on one base."""

@@ -1,0 +1,1 @@
+"""EAR-CCPM-Net. Equation numbers in this folder are its paper's."""

@@ -1,0 +1,1 @@
+"""The roadrisk command: one module per subcommand."""

@@ -1,0 +1,33 @@
+"""The entry point. A subcommand's module, and so torch, is imported only when it is asked for."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+import roadrisk
+from datamodules.errors import UserError
+
+COMMANDS = {
+    "data": "say what a dataset holds and lacks; build its cache",
+    "train": "fit a recipe, test its best checkpoint and write a report",
+    "test": "evaluate a run, also on other data",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser("roadrisk", description=roadrisk.__doc__)
+    parser.add_argument("--version", action="version", version=f"roadrisk {roadrisk.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose)
+    command = parser.parse_args(arguments[:1] or ["--help"]).command
+    try:
+        importlib.import_module(f"roadrisk.cli.{command}").run(arguments[1:])
+    except (UserError, OSError) as error:
+        print(f"roadrisk {command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,20 @@
+"""Import this before Lightning, to keep libraries' advice about roadrisk's own choices off the terminal."""
+
+import logging
+import warnings
+
+for _message in (
+    ".*torch.jit.script.* is deprecated",
+    ".*does not have many workers",
+    ".*LeafSpec",
+    ".*Checkpoint directory .* exists and is not empty",
+    ".*module.s. in eval mode at the start of training",
+    ".*it is recommended to use `Trainer.devices=1",
+    "Grad strides do not match bucket view strides",
+):
+    warnings.filterwarnings("ignore", _message)
+
+import lightning  # noqa: E402, F401  (it resets its loggers' levels when imported)
+
+for _name in ("lightning.pytorch", "lightning.fabric"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
