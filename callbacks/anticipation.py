@@ -20,9 +20,7 @@ class AnticipationCallback(Collector):
         record = data.video_of(batch.index).record
         for span, risk in zip(data.segments[batch.index].spans, scores.risks, strict=True):
             if risk.isnan().any():
-                raise UserError(
-                    f"The model's score on {record.name} is not a number. Try a lower --model.lr."
-                )
+                raise UserError(f"The model's score on {record.name} is not a number. Try a lower --model.lr.")
             timeline = span.timeline(data.videos)
             names = {"split": data.split, "sample": span.sample, "video": record.name, "group": record.group}
             times = {"accident_s": timeline.accident_s, "onset_s": timeline.onset_s}
@@ -45,8 +43,6 @@ class AnticipationCallback(Collector):
         figures = Anticipation(frames, risk, module.threshold).point()
         logged = {f"val/{name}": figures[name] for name in LOGGED} | {"val/loss": risk_loss(frames, risk)}
         if math.isnan(logged[module.monitor]):
-            raise UserError(
-                f"{module.monitor} is undefined on these validation videos. Try --model.monitor loss."
-            )
+            raise UserError(f"{module.monitor} is undefined on these validation videos. Try --model.monitor loss.")
         # Every process has the same table, so the same figures: the maximum is only a formality.
         module.log_dict(logged, sync_dist=True, reduce_fx="max")

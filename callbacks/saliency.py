@@ -21,19 +21,13 @@ class SaliencyCallback(Collector):
     def collect(self, data: ScoringSet, batch: ScoringBatch, scores: Scores) -> None:
         if scores.maps is None:
             return
-        segment, video, predicted = (
-            data.segments[batch.index],
-            data.video_of(batch.index),
-            scores.maps.numpy(),
-        )
+        segment, video, predicted = (data.segments[batch.index], data.video_of(batch.index), scores.maps.numpy())
         true = video.gaze(segment.start, segment.stop)
         truth = true, video.fixations(segment.start, segment.stop), data.fixations_elsewhere(video)
         centre = compare(np.broadcast_to(centre_blob(GAZE_SIZE), true.shape), *truth)
         timeline = video.timeline(segment.start, segment.stop)
         figures = pl.DataFrame(
-            {"time_s": timeline.time_s}
-            | compare(predicted, *truth)
-            | {f"centre_{k}": v for k, v in centre.items()}
+            {"time_s": timeline.time_s} | compare(predicted, *truth) | {f"centre_{k}": v for k, v in centre.items()}
         )
         for span in segment.spans:
             rows = figures[span.first_scored - segment.start : span.stop - segment.start]

@@ -38,9 +38,7 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], label: str) -> Itera
     bar = console.is_terminal and is_main_process()
     logged = time.monotonic()
     try:
-        results = track(
-            pool.map(work, items), label, len(items), console=console, transient=True, disable=not bar
-        )
+        results = track(pool.map(work, items), label, len(items), console=console, transient=True, disable=not bar)
         for done, result in enumerate(results, 1):
             yield result
             if not bar and time.monotonic() - logged > LOG_EVERY_S:

@@ -54,9 +54,7 @@ def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str,
                 return separator, line, names
             nearest = max(nearest, names, key=lambda row: (len(set(required) & set(row)), len(row)))
     missing = ", ".join(name for name in required if name not in nearest)
-    raise UserError(
-        f"{path}: no header with the column {missing}. Found: {', '.join(nearest)[:200] or 'nothing'}."
-    )
+    raise UserError(f"{path}: no header with the column {missing}. Found: {', '.join(nearest)[:200] or 'nothing'}.")
 
 
 def read_rows(path: Path, required: Collection[str]) -> list[Row]:
@@ -74,8 +72,6 @@ def read_rows(path: Path, required: Collection[str]) -> list[Row]:
             continue
         row = Row(f"{path}, line {line}", dict(zip(header, cells, strict=False)))
         if any(cells[width:]):
-            raise row.error(
-                f"more cells than the header has. Put a value with {separator!r} in quotation marks."
-            )
+            raise row.error(f"more cells than the header has. Put a value with {separator!r} in quotation marks.")
         rows.append(row)
     return rows

@@ -71,9 +71,7 @@ def read_recipe(name: str) -> dict[str, Any]:
     if not isinstance(recipe.get("architecture"), str):
         raise UserError(f"{path}: names no architecture. Add a line such as `architecture: ear`.")
     when = _mapping(path, recipe.get("when"), "when", list(CONDITIONS))
-    recipe["when"] = {
-        key: _mapping(path, value, f"when.{key}", list(SECTIONS)) for key, value in when.items()
-    }
+    recipe["when"] = {key: _mapping(path, value, f"when.{key}", list(SECTIONS)) for key, value in when.items()}
     for layer in (recipe, *recipe["when"].values()):
         layer.update({section: _mapping(path, layer.get(section), section, None) for section in SECTIONS})
     return {"name": path.stem} | recipe
@@ -82,9 +80,7 @@ def read_recipe(name: str) -> dict[str, Any]:
 def apply_conditions(recipe: dict[str, Any], *, paper: bool, simulated: bool) -> dict[str, Any]:
     """The recipe with its `when` sections folded in. The short simulated schedule comes last."""
     if paper and "paper" not in recipe["when"] and recipe.get("protocol") != "paper":
-        raise UserError(
-            f"--protocol paper: {recipe['name']} has no `when.paper` section. Use a packaged recipe."
-        )
+        raise UserError(f"--protocol paper: {recipe['name']} has no `when.paper` section. Use a packaged recipe.")
     result = {key: value for key, value in recipe.items() if key != "when"}
     for condition, holds in zip(CONDITIONS, (paper, simulated), strict=True):
         if holds and condition in recipe["when"]:

@@ -41,29 +41,16 @@ def best_precision(device: torch.device) -> str:
     return "bf16-mixed" if native else "32-true"
 
 
-def make_trainer(
-    options: dict[str, Any], callbacks: list[L.Callback] | None = None, **managed: Any
-) -> L.Trainer:
+def make_trainer(options: dict[str, Any], callbacks: list[L.Callback] | None = None, **managed: Any) -> L.Trainer:
     given = {key: value for key, value in options.items() if value is not None}
     if given.get("precision", "32-true") not in ("32", 32, "32-true", "16-mixed", "bf16-mixed"):
         raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
-    if (
-        given.get("max_epochs") == 0
-        or given.get("limit_val_batches") == 0
-        or given.get("limit_train_batches") == 0
-    ):
+    if given.get("max_epochs") == 0 or given.get("limit_val_batches") == 0 or given.get("limit_train_batches") == 0:
         raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
     given["enable_progress_bar"] = console.is_terminal and given.get("enable_progress_bar", True)
-    bar: list[L.Callback] = (
-        [RichProgressBar(console_kwargs={"stderr": True})] if given["enable_progress_bar"] else []
-    )
+    bar: list[L.Callback] = [RichProgressBar(console_kwargs={"stderr": True})] if given["enable_progress_bar"] else []
     fixed = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
-    settings = (
-        {"num_sanity_val_steps": 0, "log_every_n_steps": 1}
-        | given
-        | fixed
-        | {"use_distributed_sampler": False}
-    )
+    settings = {"num_sanity_val_steps": 0, "log_every_n_steps": 1} | given | fixed | {"use_distributed_sampler": False}
     try:
         probe = L.Trainer(**settings)
         settings.setdefault("precision", best_precision(probe.strategy.root_device))

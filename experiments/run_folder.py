@@ -37,9 +37,7 @@ class RunFolder:
             with (self.path / "config.yaml").open("x", encoding="utf-8") as file:
                 yaml.safe_dump(config.plain(), file, sort_keys=False, allow_unicode=True)
         except FileExistsError as error:
-            raise UserError(
-                f"--out {self.path}: another run has just taken it. Give a new folder."
-            ) from error
+            raise UserError(f"--out {self.path}: another run has just taken it. Give a new folder.") from error
 
     def config(self) -> dict[str, Any]:
         if not (self.path / "config.yaml").is_file():

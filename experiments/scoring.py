@@ -40,19 +40,13 @@ class Outcome:
     facts: dict[str, Any] = field(default_factory=dict)
 
     def score(
-        self,
-        module: AnticipationModule,
-        source: VideoSource,
-        splits: Mapping[str, Sequence[Video]],
-        fold: int,
+        self, module: AnticipationModule, source: VideoSource, splits: Mapping[str, Sequence[Video]], fold: int
     ) -> None:
         risk, gaze = AnticipationCallback(), SaliencyCallback()
         trainer = make_trainer(self.config.trainer, [risk, gaze])
         trainer.test(module, datamodule=VideoDataModule(source, splits, self.config.seed, 1), verbose=False)
         assert risk.table is not None
-        table = risk.table.with_columns(
-            threshold=pl.lit(module.threshold, pl.Float64), fold=pl.lit(fold, pl.Int32)
-        )
+        table = risk.table.with_columns(threshold=pl.lit(module.threshold, pl.Float64), fold=pl.lit(fold, pl.Int32))
         self.tables.append(table if gaze.table is None else table.join(gaze.table, KEY, "left"))
         self.stills += gaze.stills
         device = trainer.strategy.root_device

@@ -30,12 +30,7 @@ def evaluate(run: RunFolder, config: Config, out: Path, wandb: str) -> None:
         if getattr(source, name) != trained:
             raise UserError(f"--data.{name} {getattr(source, name)}: this model was trained with {trained}.")
     catalog = source.read(config.seed)
-    if listed := [record for record in catalog.records if record.split == "test"]:
-        left_out = {record.name for record in catalog.records} - {record.name for record in listed}
-        catalog.records, catalog.refused = (
-            listed,
-            {k: v for k, v in catalog.refused.items() if k not in left_out},
-        )
+    catalog.records = [record for record in catalog.records if record.split == "test"] or catalog.records
     corpus = prepare(source, catalog)
     join_copies(corpus.videos)
 

@@ -65,6 +65,4 @@ class Dashboard:
 
             sections = {name: metrics[name] for name in ("test", "val", "controls", "paper")}
             self.run.summary.update(_flatten(sections, ""))
-            self.run.log(
-                {f"report/{name}": wandb.Image(Image.open(io.BytesIO(png))) for name, png in pictures.items()}
-            )
+            self.run.log({f"report/{name}": wandb.Image(Image.open(io.BytesIO(png))) for name, png in pictures.items()})

@@ -35,9 +35,7 @@ def read_start(init: str) -> dict[str, Any]:
     return checkpoints.read(paths[0])
 
 
-def _split(
-    config: Config, source: VideoSource, corpus: Corpus, seen: set[str]
-) -> list[dict[str, list[Video]]]:
+def _split(config: Config, source: VideoSource, corpus: Corpus, seen: set[str]) -> list[dict[str, list[Video]]]:
     records, folds = [video.record for video in corpus.videos], []
     for assignment in assign_splits(records, source, config.seed, config.folds, seen):
         splits = defaultdict[str, list[Video]](list, train=[], val=[])
@@ -52,9 +50,7 @@ def _notes(config: Config, corpus: Corpus, seen: set[str]) -> list[str]:
     if config.folds > 1 and any(video.record.split for video in corpus.videos):
         notes.append("The folds are drawn from all videos, so the dataset's own split is not used.")
     if seen:
-        notes.append(
-            f"{len(seen)} groups of videos that the starting run has seen are used for training only."
-        )
+        notes.append(f"{len(seen)} groups of videos that the starting run has seen are used for training only.")
     return notes
 
 
@@ -76,23 +72,12 @@ def _new_model(
 
 
 def _fit(
-    config: Config,
-    module: AnticipationModule,
-    data: VideoDataModule,
-    history: History,
-    folder: Path,
-    **managed: Any,
+    config: Config, module: AnticipationModule, data: VideoDataModule, history: History, folder: Path, **managed: Any
 ) -> Path:
     watch: dict[str, Any] = {"monitor": module.monitor, "mode": module.monitor_mode}
     best = ModelCheckpoint(folder, "best", save_weights_only=True, enable_version_counter=False, **watch)
     last = ModelCheckpoint(folder, "last", enable_version_counter=False, save_on_train_epoch_end=True)
-    callbacks = [
-        AnticipationCallback(),
-        history,
-        EarlyStopping(patience=module.patience, **watch),
-        best,
-        last,
-    ]
+    callbacks = [AnticipationCallback(), history, EarlyStopping(patience=module.patience, **watch), best, last]
     trainer = make_trainer(config.trainer, callbacks, enable_checkpointing=True, **managed)
     trainer.fit(module, datamodule=data)
     if not best.best_model_path:
@@ -111,10 +96,7 @@ def train(config: Config, out: Path, wandb: str) -> None:
     corpus = prepare(source, source.read(config.seed))
     join_copies(corpus.videos)
     seen = seen_groups(start["roadrisk"], corpus) if start else set()
-    folds = [
-        VideoDataModule(source, splits, config.seed, pass_size)
-        for splits in _split(config, source, corpus, seen)
-    ]
+    folds = [VideoDataModule(source, splits, config.seed, pass_size) for splits in _split(config, source, corpus, seen)]
     notes = _notes(config, corpus, seen) + (overlap_notes(start["roadrisk"], corpus) if start else [])
     for note in notes:
         say(note, "bold yellow")
@@ -127,9 +109,7 @@ def train(config: Config, out: Path, wandb: str) -> None:
     outcome.facts = {"precision": probe.precision, "parameters": sum(p.numel() for p in module.parameters())}
     if is_main_process():
         folder.create(config)
-        names = [
-            {split: [v.record.name for v in videos] for split, videos in d.splits.items()} for d in folds
-        ]
+        names = [{split: [v.record.name for v in videos] for split, videos in d.splits.items()} for d in folds]
         folder.write("splits.json", {"folds": names, "skipped": corpus.skipped})
     with Dashboard(wandb, out, config, notes) as dashboard:
         for fold, data in enumerate(folds, 1):

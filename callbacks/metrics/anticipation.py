@@ -37,18 +37,14 @@ def risk_loss(frames: Frames, risk: Floats) -> float:
 class Anticipation:
     """The figures of one scorer. Calling it with group weights (groups, replicates) gives each per replicate."""
 
-    def __init__(
-        self, frames: Frames, risk: Floats, threshold: Floats | float, maps: str | None = ""
-    ) -> None:
+    def __init__(self, frames: Frames, risk: Floats, threshold: Floats | float, maps: str | None = "") -> None:
         """`maps` is the prefix of the table's saliency columns that belong to this scorer."""
         self.frames, self.risk, self.alarm = frames, risk, risk >= threshold
         timeline = frames.timeline
         lead, self.normal, imminent = timeline.lead_s, timeline.normal, timeline.imminent
         position = np.unique(np.round(frames.offset_s, 3), return_inverse=True)[1]
         self.overall = self._rank(imminent)
-        self.matched = Ranking(
-            self._side(imminent, position), self._side(self.normal, position), frames.groups
-        )
+        self.matched = Ranking(self._side(imminent, position), self._side(self.normal, position), frames.groups)
         self.bands = {h: self._rank((lead > h) & (lead <= h + BAND_S)) for h in HORIZONS_S}
 
         # An event's lead time is a sum: each frame from its first alarm on adds the time until the next frame.
@@ -92,9 +88,7 @@ class Anticipation:
             curve = ranking.curve(weights)
             figures |= {f"auc_{horizon}s": curve.auc(), f"ap_{horizon}s": curve.ap()}
             areas.append(curve.partial_auc(FALSE_ALARM_LIMIT))
-        both = np.where(
-            np.isnan(figures["auc"]), np.nan, 1.0
-        )  # Precision with one class would be 0 or 1 for anyone.
+        both = np.where(np.isnan(figures["auc"]), np.nan, 1.0)  # Precision with one class would be 0 or 1 for anyone.
         return figures | {
             "mauc": np.mean(areas, axis=0),
             "lead_s_at_10pct": both

@@ -56,9 +56,7 @@ class Clips:
         peak = self.peak(window)
         found, flagged = _at_least(peak[self.positive], thresholds), _at_least(peak, thresholds)
         per_frame = (scale / np.maximum(self.tau, 1))[self.clip][self.before]
-        early = _at_least(self.so_far[self.before], thresholds, per_frame) / np.where(
-            found > 0, found, np.nan
-        )
+        early = _at_least(self.so_far[self.before], thresholds, per_frame) / np.where(found > 0, found, np.nan)
         keep = (found > 0) | keep_empty
         if not found.any():
             return dict.fromkeys(SWEPT, np.nan)

@@ -74,9 +74,7 @@ class Ranking:
             rank = np.searchsorted(values, -side.score) + np.searchsorted(values, -side.score, side="right")
             return np.asarray(side.stratum, np.int64) * span + rank
 
-        def counts(
-            rows: np.ndarray, side: Scored, height: int, keep: np.ndarray | slice = slice(None)
-        ) -> csr_array:
+        def counts(rows: np.ndarray, side: Scored, height: int, keep: np.ndarray | slice = slice(None)) -> csr_array:
             mass = np.broadcast_to(side.mass, rows.shape)
             return csr_array((mass[keep], (rows[keep], side.group[keep])), shape=(height, groups))
 
@@ -88,9 +86,7 @@ class Ranking:
         self.positives = counts(level_of, positive, len(levels))
         self.between = counts(row, negative, len(levels), ~tied & (row < len(levels)))
         self.tied = counts(row, negative, len(levels), tied)
-        self.per_stratum = counts(
-            keys // span, negative, max(keys.max(initial=0), levels.max(initial=0)) // span + 1
-        )
+        self.per_stratum = counts(keys // span, negative, max(keys.max(initial=0), levels.max(initial=0)) // span + 1)
 
     def curve(self, weights: Floats) -> Curve:
         tied, per_stratum = self.tied @ weights, self.per_stratum @ weights

@@ -66,16 +66,12 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
     points = {name: _nulls(model.point()) for name, model in models.items()}
     frames, model = by_split[split], models[split]
     count, hours = model.false_alarms
-    intervals = bootstrap(model, frames.groups) | {
-        "false_alarms_per_hour": poisson(count, hours) if hours else None
-    }
+    intervals = bootstrap(model, frames.groups) | {"false_alarms_per_hour": poisson(count, hours) if hours else None}
 
     controls, published_controls = {}, {}
     for name, risk in video_controls(frames).items():
         # A control gets the best threshold for these very rows, which can only flatter it.
-        control = Anticipation(
-            frames, risk, best_threshold(frames, risk), "centre_" if name == "constant" else None
-        )
+        control = Anticipation(frames, risk, best_threshold(frames, risk), "centre_" if name == "constant" else None)
         controls[name] = _nulls(control.point())
         published_controls[name] = _nulls(published_metrics(frames, risk))
     published = _nulls(published_metrics(frames, model.risk))

@@ -43,9 +43,7 @@ def s_auc(predicted: np.ndarray, fixations: np.ndarray, elsewhere: np.ndarray) -
         if others.size and points.any():
             order = np.argsort(values[others])
             ranked, below = values[others][order], np.append(0, counts[order].cumsum())
-            beaten = sum(
-                below[np.searchsorted(ranked, values[points > 0], side)] for side in ("left", "right")
-            )  # type: ignore[call-overload]
+            beaten = sum(below[np.searchsorted(ranked, values[points > 0], side)] for side in ("left", "right"))  # type: ignore[call-overload]
             result[i] = np.average(beaten, weights=points[points > 0]) / (2 * below[-1])
     return result
 
@@ -56,13 +54,8 @@ def centre_blob(size: int) -> Floats:
     return np.exp(-(offsets**2 + offsets[:, None] ** 2) * 18)
 
 
-def compare(
-    predicted: np.ndarray, true: np.ndarray, fixations: np.ndarray, elsewhere: np.ndarray
-) -> dict[str, Floats]:
+def compare(predicted: np.ndarray, true: np.ndarray, fixations: np.ndarray, elsewhere: np.ndarray) -> dict[str, Floats]:
     """All four figures, NaN for a frame without gaze. Each map is first scaled to a peak of 1."""
-    p, t = (
-        maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30, dtype=float)
-        for maps in (predicted, true)
-    )
+    p, t = (maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30, dtype=float) for maps in (predicted, true))
     figures = (kl(p, t), cc(p, t), sim(p, t), s_auc(p, fixations, elsewhere))
     return {name: np.where(true.any(axis=(1, 2)), x, np.nan) for name, x in zip(NAMES, figures, strict=True)}

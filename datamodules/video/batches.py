@@ -103,6 +103,4 @@ class ScoringSet(Dataset[ScoringBatch]):
 
 def _count_fixations(video: Video) -> np.ndarray:
     starts = range(0, video.count, SEGMENT_FRAMES)
-    return np.asarray(
-        sum(video.fixations(s, min(s + SEGMENT_FRAMES, video.count)).sum(axis=0) for s in starts)
-    )
+    return np.asarray(sum(video.fixations(s, min(s + SEGMENT_FRAMES, video.count)).sum(axis=0) for s in starts))

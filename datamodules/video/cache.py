@@ -67,11 +67,7 @@ class Entry:
         self.stored = self._look()
 
     def _files(self) -> list[Path]:
-        return (
-            [self.source / name for name in frame_files(self.source)]
-            if self.source.is_dir()
-            else [self.source]
-        )
+        return [self.source / name for name in frame_files(self.source)] if self.source.is_dir() else [self.source]
 
     def _look(self) -> Stored | None:
         try:
@@ -103,7 +99,5 @@ class Entry:
 
     def read(self, start: int, stop: int) -> Image:
         """Those frames, read and not mapped, so that memory does not grow with the videos visited."""
-        flat = np.fromfile(
-            self.path, np.uint8, (stop - start) * self.frame_bytes, offset=start * self.frame_bytes
-        )
+        flat = np.fromfile(self.path, np.uint8, (stop - start) * self.frame_bytes, offset=start * self.frame_bytes)
         return flat.reshape(stop - start, *self.shape)

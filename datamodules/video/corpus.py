@@ -76,11 +76,7 @@ class Corpus:
 def _plan(source: VideoSource, cache: Path, video: Video) -> None:
     """Name the video's entries, and size those that are not there yet."""
     record = video.record
-    paths: dict[Kind, Path | None] = {
-        "frames": record.path,
-        "gaze": record.gaze,
-        "fixations": record.fixations,
-    }
+    paths: dict[Kind, Path | None] = {"frames": record.path, "gaze": record.gaze, "fixations": record.fixations}
     for kind, path in paths.items():
         if path is None:
             continue
@@ -116,9 +112,7 @@ def _build(video: Video) -> None:
     video.count, video.digest = frames.count, frames.digest
 
 
-def _keep_good(
-    step: Callable[[Video], None], videos: list[Video], label: str, bad: dict[str, str]
-) -> list[Video]:
+def _keep_good(step: Callable[[Video], None], videos: list[Video], label: str, bad: dict[str, str]) -> list[Video]:
     def attempt(video: Video) -> None:
         try:
             step(video)
@@ -151,7 +145,7 @@ def _check_space(cache: Path, videos: list[Video]) -> None:
 
 def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
     """Cache what is not cached yet. Stops on bad videos, unless the user chose to skip them."""
-    cache, bad = source.cache, dict(catalog.refused)
+    cache, bad = source.cache, {record.name: record.problem for record in catalog.records if record.problem}
     videos = [Video(record) for record in catalog.records if record.name not in bad]
     videos = _keep_good(partial(_plan, source, cache), videos, "Checking videos", bad)
     _check_space(cache, videos)
@@ -159,9 +153,7 @@ def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
         say(f"{len(bad)} videos cannot be used. The rest are cached first, to make that list complete.")
     videos = _keep_good(_build, videos, "Caching videos", bad)
     if bad and not (source.skip_bad and videos):
-        advice = (
-            "Mend them, or leave them out with --data.skip_bad true." if videos else "That is all of them."
-        )
+        advice = "Mend them, or leave them out with --data.skip_bad true." if videos else "That is all of them."
         raise UserError(
             f"{source.root}: {len(bad)} of {len(videos) + len(bad)} videos cannot be used.\n"
             f"{list_problems(bad)}\n{advice}"

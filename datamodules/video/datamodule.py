@@ -44,9 +44,7 @@ class EpochSampler(Sampler[list[tuple[Span, int]]]):
 class VideoDataModule(L.LightningDataModule):
     """Batches of cached videos that are already split. `pass_size` windows go through the model at once."""
 
-    def __init__(
-        self, source: VideoSource, splits: Mapping[str, Sequence[Video]], seed: int, pass_size: int
-    ) -> None:
+    def __init__(self, source: VideoSource, splits: Mapping[str, Sequence[Video]], seed: int, pass_size: int) -> None:
         super().__init__()
         self.source, self.splits, self.seed, self.pass_size = source, splits, seed, pass_size
         self.scoring = {name: ScoringSet(name, splits[name], source) for name in splits if name != "train"}
@@ -61,9 +59,7 @@ class VideoDataModule(L.LightningDataModule):
             elif not any(timeline.imminent.any() for timeline in timelines):
                 lacks = "one class only: no accident"
             elif not any(timeline.normal.any() for timeline in timelines):
-                lacks = (
-                    "one class only: no normal driving (before the onset and over 2 s before the accident)"
-                )
+                lacks = "one class only: no normal driving (before the onset and over 2 s before the accident)"
             else:
                 continue
             sizes = ", ".join(f"{len(videos)} {name}" for name, videos in self.splits.items())
@@ -76,12 +72,8 @@ class VideoDataModule(L.LightningDataModule):
         assert self.trainer is not None
         videos = self.splits["train"]
         listed = self.source.windows == "listed" and all(video.record.windows for video in videos)
-        windows = (
-            list(samples(videos, self.source.rate)) if listed else WindowDraw(videos, self.source.frames)
-        )
-        sampler = EpochSampler(
-            windows, self.seed, self.pass_size, self.trainer.global_rank, self.trainer.world_size
-        )
+        windows = list(samples(videos, self.source.rate)) if listed else WindowDraw(videos, self.source.frames)
+        sampler = EpochSampler(windows, self.seed, self.pass_size, self.trainer.global_rank, self.trainer.world_size)
         return self._loader(TrainingSet(videos, self.source), sampler, 1)
 
     def val_dataloader(self) -> DataLoader[Any]:
@@ -105,10 +97,5 @@ class VideoDataModule(L.LightningDataModule):
             workers = min(MAX_WORKERS, cores() // self.trainer.num_devices - 1) if on_gpu else 0
         workers = max(0, math.ceil(workers * share))
         return DataLoader(
-            dataset,
-            None,
-            sampler=sampler,
-            num_workers=workers,
-            pin_memory=on_gpu,
-            persistent_workers=workers > 0,
+            dataset, None, sampler=sampler, num_workers=workers, pin_memory=on_gpu, persistent_workers=workers > 0
         )

@@ -15,11 +15,13 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+from scipy.io import loadmat
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".mat")
 MAX_HOURS = 12
 CLOCK_SLACK_S = 1e-3  # Some containers round timestamps to milliseconds.
 CUT_OFF_SLACK_S = 0.5
+POINTS_SHAPE = (330, 792, 3)  # The picture that DRIVE's coordinate files refer to.
 
 Image = NDArray[np.uint8]
 # Makes the RGB picture at a square size, or at its own for None. Frames that are not picked never pay for it.
@@ -38,17 +40,13 @@ class Length:
 
 def frame_files(folder: Path) -> list[str]:
     """The names of a folder's images, in the order of their numbers."""
-    names = [
-        e.name for e in os.scandir(folder) if e.name.lower().endswith(IMAGE_SUFFIXES) and e.name[0] != "."
-    ]
+    names = [e.name for e in os.scandir(folder) if e.name.lower().endswith(IMAGE_SUFFIXES) and e.name[0] != "."]
     if not names:
         raise BadVideo("a folder without images")
     numbered = sorted(([int(n) for n in re.findall(r"\d+", name)], name) for name in names)
     # A lost frame would move every later one, and the accident with them. Uneven steps with
     # no run of consecutive numbers are timestamps, and pass.
-    steps = [
-        (b[-1] - a[-1], name) for (a, name), (b, _) in pairwise(numbered) if a and b and a[:-1] == b[:-1]
-    ]
+    steps = [(b[-1] - a[-1], name) for (a, name), (b, _) in pairwise(numbered) if a and b and a[:-1] == b[:-1]]
     if any(step <= 1 for step, _ in steps):
         for step, name in steps:
             if step != 1:
@@ -60,9 +58,7 @@ def frame_files(folder: Path) -> list[str]:
 def _video_stream(path: Path) -> Iterator[tuple["av.container.InputContainer", av.VideoStream]]:
     try:
         # The whitelist keeps a playlist that poses as a video off the network.
-        with av.open(
-            f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        ) as container:
+        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
             if not container.streams.video:
                 raise BadVideo("no video stream")
             yield container, container.streams.video[0]
@@ -74,28 +70,61 @@ def _period(stream: av.VideoStream, fps: float | None) -> float:
     return 1 / float(fps or stream.average_rate or stream.guessed_rate or 30)
 
 
+def _read_points(path: Path) -> list[tuple[int, int]]:
+    """One `x,y` per frame. Zeros mean no fixation."""
+    try:
+        return [
+            (int(x), int(y)) for x, y in (line.split(b",") for line in path.read_bytes().splitlines() if line.strip())
+        ]
+    except ValueError as error:
+        raise BadVideo("not one x,y per line") from error
+
+
+def _draw_point(x: int, y: int, size: int | None) -> Image:
+    image = np.zeros(POINTS_SHAPE, np.uint8)
+    if x > 0 and y > 0:
+        image[min(y, len(image) - 1), min(x, image.shape[1] - 1)] = 255
+    return image
+
+
+def _pictures(path: Path) -> list[Picture] | None:
+    """The frames of a source without timestamps, and None for a video file."""
+    if path.is_dir():
+        return [partial(_read_image, path, name) for name in frame_files(path)]
+    return [partial(_draw_point, *point) for point in _read_points(path)] if path.suffix == ".txt" else None
+
+
 def measure(path: Path, fps: float | None) -> Length:
     """A video's length as its header or its folder gives it, without decoding."""
     if not path.exists():
         raise BadVideo("absent")
-    if path.is_dir():
+    if (pictures := _pictures(path)) is not None:
         if fps is None:
-            raise BadVideo("a folder of frames, which needs an fps column or --data.fps")
-        frames = len(frame_files(path))
-        return Length(frames, frames / fps)
+            raise BadVideo("frames without timestamps, which need an fps column or --data.fps")
+        return Length(len(pictures), len(pictures) / fps)
     with _video_stream(path) as (container, stream):
         frames = stream.frames or sum(packet.size > 0 for packet in container.demux(stream))
         return Length(frames, frames * _period(stream, fps))
 
 
-def _read_image(path: Path, size: int | None) -> Image:
+def _read_matlab(path: Path) -> Image:
+    """Fixations as eye-tracking sets keep them: one array, which is not zero where someone looked."""
+    try:
+        (points,) = (value for name, value in loadmat(path).items() if not name.startswith("__"))
+        return np.asarray(cv2.cvtColor((points != 0).astype(np.uint8) * 255, cv2.COLOR_GRAY2RGB))
+    except Exception as error:  # SciPy raises many kinds on a damaged file.
+        raise BadVideo(f"{path.name} is not a MATLAB file with one map") from error
+
+
+def _read_image(folder: Path, name: str, size: int | None) -> Image:
+    path = folder / name
     data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
+    image: np.ndarray | None = None
+    if data.size:
+        image = _read_matlab(path) if path.suffix.lower() == ".mat" else cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
     if image is None:
         raise BadVideo(f"{path.name} is corrupt")
-    return np.asarray(
-        image if size is None else cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
-    )
+    return np.asarray(image if size is None else cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA))
 
 
 def _convert(scaler: VideoReformatter, frame: av.VideoFrame, size: int | None) -> Image:
@@ -113,7 +142,7 @@ class Decoder:
     def at_rate(self, rate: float, size: int | None) -> Iterator[Image]:
         """The frame that is on screen at 0, 1 / rate, 2 / rate ... seconds. Never a later one."""
         ticks = 0
-        for count, (until_s, picture) in enumerate(self._folder() if self.path.is_dir() else self._file(), 1):
+        for count, (until_s, picture) in enumerate(self._timed(), 1):
             if until_s > MAX_HOURS * 3600:
                 raise BadVideo(f"longer than the limit of {MAX_HOURS} hours")
             self.length = Length(count, until_s)
@@ -123,13 +152,14 @@ class Decoder:
         if not ticks:
             raise BadVideo("no frames")
 
-    def _folder(self) -> Iterator[tuple[float, Picture]]:
+    def _timed(self) -> Iterator[tuple[float, Picture]]:
+        """Each frame with the time at which the next replaces it."""
+        if (pictures := _pictures(self.path)) is None:
+            return self._file()
         assert self.fps is not None
-        for count, name in enumerate(frame_files(self.path), 1):
-            yield count / self.fps, partial(_read_image, self.path / name)
+        return ((count / self.fps, picture) for count, picture in enumerate(pictures, 1))
 
     def _file(self) -> Iterator[tuple[float, Picture]]:
-        """Each frame with the time at which the next replaces it."""
         with _video_stream(self.path) as (container, stream):
             period, scaler = _period(stream, self.fps), VideoReformatter()
             shown: Picture | None = None
@@ -147,10 +177,20 @@ class Decoder:
                 shown = partial(_convert, scaler, frame)
             if shown is not None:
                 yield time_s + period, shown
-            if stream.duration and stream.time_base and self.length.frames < stream.frames:
-                promised = stream.frames * period if self.fps else float(stream.duration * stream.time_base)
-                if self.length.seconds < promised - CUT_OFF_SLACK_S:
-                    raise BadVideo(f"cut off after {self.length.seconds:.1f} of {promised:.1f} s")
+            promised = self._promised_s(stream, origin or 0)
+            if self.length.seconds < promised - CUT_OFF_SLACK_S:
+                raise BadVideo(f"cut off after {self.length.seconds:.1f} of {promised:.1f} s")
+
+    def _promised_s(self, stream: av.VideoStream, origin: float) -> float:
+        """The length that the header gives, unless all of its frames have come."""
+        if self.length.frames < stream.frames:
+            # A trimmed MP4 keeps frames that it does not show, and only its duration says so.
+            if stream.duration and stream.time_base and "mp4" in stream.container.format.name and not self.fps:
+                return float(stream.duration * stream.time_base)
+            return stream.frames * _period(stream, self.fps)
+        # Matroska counts no frames, and has its end time in a tag.
+        end = None if self.fps else re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
+        return int(end[1]) * 3600 + int(end[2]) * 60 + float(end[3]) - origin if end else 0
 
 
 def ticks_before(time_s: float, rate: float) -> int:

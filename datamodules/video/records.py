@@ -42,6 +42,8 @@ class VideoRecord:
     fixations: Path | None = None
     # Where there are listed windows they are the samples, and nothing after the last one is labelled.
     windows: tuple[ListedWindow, ...] = ()
+    # Why the annotation cannot be trusted. Such a video is never used.
+    problem: str | None = None
 
 
 @dataclass
@@ -55,6 +57,4 @@ class Catalog:
     origins: frozenset[str] = frozenset()
     # What a reader of the results should know.
     notes: list[str] = field(default_factory=list)
-    # Videos whose annotation cannot be trusted, each with the reason.
-    refused: dict[str, str] = field(default_factory=dict)
     simulated: bool = False

@@ -15,6 +15,8 @@ def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any
     for record in records:
         counts = splits[record.split or drawn[record.group]]
         counts["videos"] += 1
+        if record.problem and not (record.events or record.windows):
+            continue  # Its class is not known.
         for positive in [window.event is not None for window in record.windows] or [bool(record.events)]:
             counts["positive" if positive else "negative"] += 1
     missing = [record.name for record in records if not record.path.exists()]
@@ -29,5 +31,5 @@ def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any
         "simulated": catalog.simulated,
         "notes": catalog.notes,
         "missing_videos": missing,
-        "refused": catalog.refused,
+        "refused": {record.name: record.problem for record in records if record.problem and record.path.exists()},
     }

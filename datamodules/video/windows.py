@@ -117,7 +117,5 @@ class WindowDraw:
         spans = []
         for index, anchor, low, high in anchors:
             start, record = anchor - int(rng.integers(self.window)), self.videos[index].record
-            spans.append(
-                Span(index, max(low, start), min(high, start + self.window), record.events, record.text)
-            )
+            spans.append(Span(index, max(low, start), min(high, start + self.window), record.events, record.text))
         return spans

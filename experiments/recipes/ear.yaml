@@ -14,6 +14,6 @@ when:
     model: {finetune_text: true, threshold: 0.5}
     data: {windows: listed, labels: window, text: true, text_dropout: 0}
   simulated:
-    model: {lr: 3.0e-4, schedule: cosine}
+    model: {lr: 7.0e-4, schedule: cosine}
     data: {batch_size: 4}
-    trainer: {max_epochs: 8}
+    trainer: {max_epochs: 7, gradient_clip_val: 1}

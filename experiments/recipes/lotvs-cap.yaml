@@ -27,6 +27,6 @@ when:
     data: {batch_size: 1, windows: listed, labels: window, augment: false, bilateral: false, text: true, text_dropout: 0}
     trainer: {max_epochs: 20}
   simulated:
-    model: {lr: 3.0e-4, lr_scales: null, schedule: cosine}
+    model: {lr: 7.0e-4, lr_scales: null, schedule: cosine}
     data: {batch_size: 4}
-    trainer: {max_epochs: 8}
+    trainer: {max_epochs: 7, gradient_clip_val: 1}

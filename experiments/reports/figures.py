@@ -45,9 +45,7 @@ def training(history: Sequence[Mapping[str, float]]) -> Figure:
     rows = pl.DataFrame(history, infer_schema_length=None)
     panels = {title: lines for title, lines in BY_EPOCH.items() if set(lines) <= set(rows.columns)}
     figure = Figure((WIDTH, 3))
-    for axes, (title, lines) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
+    for axes, (title, lines) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for (fold,), part in rows.group_by("fold", maintain_order=True):
             for (column, label), colour in zip(lines.items(), (MODEL, CONTROLS[2]), strict=False):
                 axes.plot(part["epoch"], part[column], ".-", color=colour, label=label if fold == 1 else None)
@@ -66,11 +64,7 @@ def curves(frames: Frames) -> Figure:
         found, above, false = curve.positives.cumsum(), curve.above[:, 0], (curve.above + curve.tied)[:, 0]
         recall = np.append(0, found / found[-1])
         rates = np.column_stack([above, false]).ravel() / curve.negatives[0, 0]
-        style = {
-            "color": colour,
-            "linewidth": 2.2 if name == "model" else 1,
-            "zorder": 3 if name == "model" else 2,
-        }
+        style = {"color": colour, "linewidth": 2.2 if name == "model" else 1, "zorder": 3 if name == "model" else 2}
         label = name.replace("_", " ")
         roc.plot([0, *rates, 1], np.repeat(recall, 2), label=f"{label} ({curve.auc()[0]:.2f})", **style)
         precision = found / (found + false)
@@ -123,9 +117,7 @@ def gaze(stills: Sequence[GazeStill]) -> Figure:
         for axes, heat in zip(column, (still.true, still.predicted), strict=True):
             heat = heat / max(float(heat.max()), 1e-12)
             axes.imshow(still.frame, extent=(0, 1, 0, 1))
-            axes.imshow(
-                heat, "inferno", alpha=0.75 * heat**0.5, extent=(0, 1, 0, 1), interpolation="bilinear"
-            )
+            axes.imshow(heat, "inferno", alpha=0.75 * heat**0.5, extent=(0, 1, 0, 1), interpolation="bilinear")
             axes.set(xticks=[], yticks=[])
         column[0].set_title(f"{_short(still.video, 20)}\n{still.time_s:.1f} s")
     grid[0, 0].set_ylabel("true")

@@ -16,9 +16,7 @@ def stamp(provenance: dict[str, Any]) -> str:
 
 
 def render(metrics: dict[str, Any], pictures: dict[str, bytes]) -> str:
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
-    )
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
     return templates.get_template("report.html").render(
         about=metrics["provenance"],
         verdict=tables.verdict(metrics),

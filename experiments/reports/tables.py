@@ -79,18 +79,14 @@ def verdict(metrics: dict[str, Any]) -> str:
     value, interval = metrics[split][key], metrics["intervals"][key]
     if value is None:
         return f"AUC is undefined on this data: {metrics['undefined'][split][key]}."
-    name, best = max(
-        ((name, control[key]) for name, control in metrics["controls"].items()), key=lambda x: x[1]
-    )
+    name, best = max(((name, control[key]) for name, control in metrics["controls"].items()), key=lambda x: x[1])
     control = f"the best control ({name.replace('_', ' ')}, {best:.3f})"
     if interval is None or metrics["counts"][split]["groups_with_accidents"] < GROUPS_FOR_A_VERDICT:
         return (
             f"{key} is {value:.3f} beside {control}. With accidents in fewer than "
             f"{GROUPS_FOR_A_VERDICT} groups of videos, that shows nothing either way."
         )
-    finding = (
-        "is above" if interval[0] > best else "is below" if interval[1] < best else "cannot be told from"
-    )
+    finding = "is above" if interval[0] > best else "is below" if interval[1] < best else "cannot be told from"
     caveat = " Validation chose this checkpoint, so the figure is optimistic." if split == "val" else ""
     return f"{key} {value:.3f} (95%: {interval[0]:.3f} to {interval[1]:.3f}) {finding} {control}.{caveat}"
 

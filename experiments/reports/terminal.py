@@ -17,9 +17,7 @@ def show(metrics: dict[str, Any]) -> None:
         shown.append(tables.table(metrics, "Gaze", tables.GAZE))
     shown.append(tables.table(metrics, "The papers' metrics", tables.PAPER, paper=True))
     for table in shown:
-        grid = Table(
-            table.title, "model", "95% interval", *table.controls, box=box.SIMPLE_HEAD, show_edge=False
-        )
+        grid = Table(table.title, "model", "95% interval", *table.controls, box=box.SIMPLE_HEAD, show_edge=False)
         for row in table.rows:
             grid.add_row(row.label, row.value, row.interval or row.reason, *row.controls)
         console.print("", grid)

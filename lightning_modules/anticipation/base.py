@@ -79,7 +79,7 @@ class AnticipationModule(L.LightningModule):
 
     def encode(self, frames: Tensor, sentences: Sequence[str], sentence_of: Tensor, *, maps: bool) -> Encoded:
         """Encode frames of any windows together, in chunks that fit the processor's cache."""
-        text = self.network.embed_text(sentences)[sentence_of]
+        text = self.network.embed_text(sentences).index_select(0, sentence_of)
         chunk, multiple = (CPU_CHUNK, 8) if frames.is_cpu else (GPU_CHUNK, 32)
         parts = []
         for some_frames, some_text in zip(frames.split(chunk), text.split(chunk), strict=True):
@@ -98,14 +98,10 @@ class AnticipationModule(L.LightningModule):
         encoded = self.encode(batch.frames, batch.sentences, batch.window, maps=self.trains_maps)
         with torch.autocast(self.device.type, enabled=False):
             windows = pad_sequence(list(encoded.features.split(batch.lengths)), batch_first=True)
-            logits = torch.cat(
-                [row[:n] for row, n in zip(self.network.head(windows), batch.lengths, strict=True)]
-            )
+            logits = torch.cat([row[:n] for row, n in zip(self.network.head(windows), batch.lengths, strict=True)])
             weight = batch.weight * (1 + (self.positive_weight - 1) * batch.target)
             per_frame = {
-                "risk_loss": F.binary_cross_entropy_with_logits(
-                    logits, batch.target, weight, reduction="none"
-                )
+                "risk_loss": F.binary_cross_entropy_with_logits(logits, batch.target, weight, reduction="none")
             }
             if encoded.maps is not None:  # A frame without gaze has an all-zero target, and no loss.
                 gaze = F.normalize(batch.gaze.flatten(1).float(), p=1)
@@ -125,9 +121,7 @@ class AnticipationModule(L.LightningModule):
         with torch.autocast(self.device.type, enabled=False):
             features, log_maps = self.encode(batch.frames, [batch.sentence], first, maps=maps)
             logits = [self.network.trailing_logits(features[a:b], self.frames.window) for a, b in batch.spans]
-        return Scores(
-            [x.cpu().double().sigmoid() for x in logits], None if log_maps is None else log_maps.exp().cpu()
-        )
+        return Scores([x.cpu().double().sigmoid() for x in logits], None if log_maps is None else log_maps.exp().cpu())
 
     def validation_step(self, batch: ScoringBatch) -> Any:
         return self.score(batch, maps=False)
@@ -151,9 +145,7 @@ class AnticipationModule(L.LightningModule):
             schedule = lr_scheduler.StepLR(optimizer, 5, 0.1)
         else:
             steps = max(int(self.trainer.estimated_stepping_batches), 20)
-            cosine = lr_scheduler.OneCycleLR(
-                optimizer, list(by_rate), steps, pct_start=0.1, cycle_momentum=False
-            )
+            cosine = lr_scheduler.OneCycleLR(optimizer, list(by_rate), steps, pct_start=0.1, cycle_momentum=False)
             schedule = {"scheduler": cosine, "interval": "step"}
         return {"optimizer": optimizer, "lr_scheduler": schedule}
 

@@ -27,12 +27,7 @@ def build(
     # By convention the option `pretrained` only fetches weights, which a checkpoint would replace.
     fetch = {"pretrained": False} if start and "pretrained" in options else {}
     module = find_model(architecture)(frames, **options | fetch)
-    module.card = {
-        "format": FORMAT,
-        "architecture": architecture,
-        "options": options,
-        "frames": asdict(frames),
-    }
+    module.card = {"format": FORMAT, "architecture": architecture, "options": options, "frames": asdict(frames)}
     # `seen` and `origins` say which footage must not be used to test these weights.
     module.card |= {key: list(start["roadrisk"][key]) if start else [] for key in ("seen", "origins")}
     if start:
@@ -40,12 +35,8 @@ def build(
             module.load_state_dict(start["state_dict"])
         except RuntimeError as error:
             old = start["roadrisk"]["options"] | start["roadrisk"]["frames"]
-            changed = [
-                f"{k} was {old[k]}" for k, v in (options | asdict(frames)).items() if old.get(k, v) != v
-            ]
-            raise UserError(
-                f"The checkpoint's weights do not fit this model. There, {', '.join(changed)}."
-            ) from error
+            changed = [f"{k} was {old[k]}" for k, v in (options | asdict(frames)).items() if old.get(k, v) != v]
+            raise UserError(f"The checkpoint's weights do not fit this model. There, {', '.join(changed)}.") from error
     return module
 
 

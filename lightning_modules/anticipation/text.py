@@ -51,7 +51,8 @@ class SentenceEncoder(nn.Module):
         else:  # DDP needs BERT in every step's graph, also when all text was dropped.
             states = [self._states(self.tokenizer, self.bert, distinct or [""])]
         row = {sentence: i for i, sentence in enumerate(["", *distinct])}
-        return torch.cat([self.no_text, *states])[[row[sentence] for sentence in sentences]]
+        rows = torch.cat([self.no_text, *states])
+        return torch.stack([rows[row[sentence]] for sentence in sentences])
 
     def _frozen(self, sentence: str) -> Tensor:
         device = self.no_text.device
@@ -65,7 +66,5 @@ class SentenceEncoder(nn.Module):
         _, tokens, width = self.no_text.shape
         if (actual := bert.config.hidden_size) != width:
             raise UserError(f"{FLAG} {self.name} has width {actual}. Add --model.text_width {actual}.")
-        ids = tokenizer(
-            sentences, padding="max_length", truncation=True, max_length=tokens, return_tensors="pt"
-        )
+        ids = tokenizer(sentences, padding="max_length", truncation=True, max_length=tokens, return_tensors="pt")
         return bert(**ids.to(self.no_text.device)).last_hidden_state

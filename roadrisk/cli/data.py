@@ -51,7 +51,5 @@ def _describe(summary: dict[str, Any]) -> str:
     if summary["refused"]:
         lines += [f"{len(summary['refused'])} videos cannot be used:", list_problems(summary["refused"])]
     if cache := summary.get("cache"):
-        lines.append(
-            f"{cache['videos']} videos are cached: {cache['bytes'] / 1e9:.2f} GB in {cache['folder']}."
-        )
+        lines.append(f"{cache['videos']} videos are cached: {cache['bytes'] / 1e9:.2f} GB in {cache['folder']}.")
     return "\n".join(lines + summary["notes"])

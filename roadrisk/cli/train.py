@@ -35,9 +35,7 @@ def _inherit(recipe: dict[str, Any], init: str) -> None:
     if card["architecture"] != recipe["architecture"]:
         raise UserError(f"--init {init}: its model is {card['architecture']}, not {recipe['architecture']}.")
     schedule = inspect.signature(AnticipationModule).parameters
-    recipe["model"] = {key: value for key, value in card["options"].items() if key not in schedule} | recipe[
-        "model"
-    ]
+    recipe["model"] = {key: value for key, value in card["options"].items() if key not in schedule} | recipe["model"]
     recipe["data"] = card["frames"] | recipe["data"]
 
 
@@ -50,9 +48,7 @@ def configure(argv: Sequence[str]) -> tuple[Config, Path | None, str]:
         recipe["data"] = for_other_dataset(recipe["data"])
     protocol = given.get("protocol", recipe.get("protocol"))
     if recipe.get("protocol") == "paper" != protocol and "paper" not in recipe["when"]:
-        raise UserError(
-            f"--protocol {protocol}: {name} has the paper's settings built in. Use a packaged recipe."
-        )
+        raise UserError(f"--protocol {protocol}: {name} has the paper's settings built in. Use a packaged recipe.")
     if init := given.get("init", recipe.get("init")):
         _inherit(recipe, str(init))
     defaults = apply_conditions(recipe, paper=protocol == "paper", simulated=dataset == "simulated")

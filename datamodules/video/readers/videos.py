@@ -17,13 +17,7 @@ SPLITS: dict[str, Split] = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 # Names that can only have meant an optional column. Ignoring one would lose a split or a group unnoticed.
-MISSPELT = {
-    "onset": "onset_s",
-    "groups": "group",
-    "group_id": "group",
-    "splits": "split",
-    "frame_rate": "fps",
-}
+MISSPELT = {"onset": "onset_s", "groups": "group", "group_id": "group", "splits": "split", "frame_rate": "fps"}
 
 
 def _number(row: Row, column: str) -> float | None:
@@ -92,16 +86,12 @@ def read_manifest(root: Path, fps: float | None) -> list[VideoRecord]:
         raise UserError(f"{manifest}: lists no videos.")
     for wrong, right in MISSPELT.items():
         if wrong in rows[0].cells and right not in rows[0].cells:
-            raise UserError(
-                f"{manifest}: the column {wrong} is not read. Name it {right}, or something else."
-            )
+            raise UserError(f"{manifest}: the column {wrong} is not read. Name it {right}, or something else.")
     records: dict[Path, VideoRecord] = {}
     has_splits = any(row["split"] for row in rows)
     for row in rows:
         record = _record(root, row, fps)
-        record = records[record.path] = (
-            _merge(row, records[record.path], record) if record.path in records else record
-        )
+        record = records[record.path] = _merge(row, records[record.path], record) if record.path in records else record
         if has_splits and record.split is None:
             raise row.error("split is empty. Give every video a split, or none.")
     return sorted(records.values(), key=lambda record: record.name)

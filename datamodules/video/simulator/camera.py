@@ -18,13 +18,7 @@ DARK, GLASS, LAMP, SKIN = (25, 25, 28), (45, 60, 75), (230, 40, 30), (225, 180, 
 _WHEELS = [(0.05, 0.8, 0.25, 1, DARK), (0.75, 0.8, 0.95, 1, DARK)]
 _LAMPS = [(0.03, 0.6, 0.2, 0.68, LAMP), (0.8, 0.6, 0.97, 0.68, LAMP)]
 PARTS: dict[str, list[tuple[float, float, float, float, tuple[int, int, int] | None]]] = {
-    "car": [
-        *_WHEELS,
-        (0, 0.4, 1, 0.87, None),
-        (0.1, 0, 0.9, 0.4, None),
-        (0.16, 0.07, 0.84, 0.38, GLASS),
-        *_LAMPS,
-    ],
+    "car": [*_WHEELS, (0, 0.4, 1, 0.87, None), (0.1, 0, 0.9, 0.4, None), (0.16, 0.07, 0.84, 0.38, GLASS), *_LAMPS],
     "truck": [*_WHEELS, (0, 0, 1, 0.87, None), (0.49, 0.03, 0.51, 0.8, DARK), *_LAMPS],
     "pedestrian": [
         (0.15, 0.55, 0.45, 1, GLASS),

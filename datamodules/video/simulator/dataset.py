@@ -19,20 +19,7 @@ VERSION = 1
 FPS = 10
 TIMES = [frame / FPS for frame in range(round(DURATION_S * FPS))]
 MANIFEST = ["video", "collision_s", "text", "gaze", "outcome"]
-OBJECTS = [
-    "video",
-    "time_s",
-    "object",
-    "kind",
-    "collides",
-    "x_m",
-    "y_m",
-    "z_m",
-    "left",
-    "top",
-    "right",
-    "bottom",
-]
+OBJECTS = ["video", "time_s", "object", "kind", "collides", "x_m", "y_m", "z_m", "left", "top", "right", "bottom"]
 
 
 def write_video(path: Path, images: Iterable[Image], fps: float) -> None:
@@ -44,9 +31,7 @@ def write_video(path: Path, images: Iterable[Image], fps: float) -> None:
         for index, image in enumerate(images):
             if index == 0:
                 stream.height, stream.width = image.shape[:2]
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else "gray"))
-            )
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else "gray")))
         container.mux(stream.encode())
 
 

@@ -4,7 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_modules.anticipation.ear.layers import CGFN, HEADS, MHCA, MHSA, attend, dot_product_attention
+from lightning_modules.anticipation.ear.layers import (
+    CGFN,
+    HEADS,
+    MHCA,
+    MHSA,
+    attend,
+    branch_output,
+    dot_product_attention,
+)
 
 HYPOTHESES = 3
 BLOCKS = 3
@@ -46,8 +54,8 @@ class PositionAwareAttention(nn.Module):
             nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width // HEADS))
             for _ in range(2)
         )
-        self.out = nn.Linear(width, width)
-        self.feed_forward = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.out = branch_output(width, width)
+        self.feed_forward = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), branch_output(4 * width, width))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
         self.dropout = nn.Dropout(dropout)
 
@@ -105,9 +113,7 @@ class CrossHypothesisInteraction(nn.Module):
 
     def forward(self, levels: list[Tensor]) -> Tensor:
         levels = [within(z) for within, z in zip(self.within, levels, strict=True)]
-        projected = [
-            qkv(z).tensor_split([z.shape[-1]], dim=-1) for qkv, z in zip(self.qkv, levels, strict=True)
-        ]
+        projected = [qkv(z).tensor_split([z.shape[-1]], dim=-1) for qkv, z in zip(self.qkv, levels, strict=True)]
         crossed = []
         for i, (query, _) in enumerate(projected):
             others = torch.cat([key_value for j, (_, key_value) in enumerate(projected) if j != i], dim=1)

@@ -23,13 +23,22 @@ def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return dot_product_attention(q, k, v, q.shape[-1] ** -0.5).transpose(1, 2).flatten(2)
 
 
+def branch_output(features: int, width: int) -> nn.Linear:
+    """The last layer of a residual branch. It starts small, so that the deep stack starts near the identity."""
+    layer = nn.Linear(features, width)
+    with torch.no_grad():
+        layer.weight *= 0.1
+        layer.bias.zero_()
+    return layer
+
+
 class MHSA(nn.Module):
     """Multi-head self-attention, Eq. 1-3."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.qkv = nn.Linear(width, 3 * width)
-        self.out = nn.Linear(width, width)
+        self.out = branch_output(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.out(attend(*self.qkv(x).chunk(3, dim=-1)))

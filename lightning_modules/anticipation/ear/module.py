@@ -6,7 +6,7 @@ from datamodules.video.source import FrameSpec, check_range
 from lightning_modules.anticipation.base import AnticipationModule
 from lightning_modules.anticipation.ear.ccpm import CCPM
 from lightning_modules.anticipation.ear.network import TEXT_TOKENS, WIDTH, EARNetwork
-from lightning_modules.anticipation.ear.stems import CELL, PatchEmbedding, TimmStem
+from lightning_modules.anticipation.ear.stems import CELL, PatchStem, TimmStem
 from lightning_modules.anticipation.text import SentenceEncoder
 
 
@@ -46,13 +46,14 @@ class EAR(AnticipationModule):
         **kwargs: Any,
     ) -> None:
         super().__init__(frames, **kwargs)
+        check_range("--data.size", frames.size, 2 * CELL, 1024)
         check_range("--model.t2i_layers", t2i_layers, 0, 4)
         check_range("--model.single_enhanced", single_enhanced, 0, 4)
         check_range("--model.text_width", text_width, 1, 16384)
         check_range("--model.dropout", dropout, 0, 0.9)
         grid = frames.size // CELL
         self.network = EARNetwork(
-            PatchEmbedding(WIDTH)
+            PatchStem(frames.size, WIDTH)
             if stem == "patch"
             else TimmStem(stem, frames.size, WIDTH, pretrained=pretrained, frozen=freeze_stem),
             grid,

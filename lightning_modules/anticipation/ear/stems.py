@@ -31,6 +31,24 @@ class PatchEmbedding(nn.Module):
         return F.linear(pixels, self.reduce.weight @ self.patch.weight, self.reduce(self.patch.bias))
 
 
+class PatchStem(nn.Module):
+    """The patch embedding, standardised over each frame, plus a learned position.
+
+    Raw tokens mostly encode the frame's overall light and colour, which all of them share. Without this
+    step the network learns far more slowly (docs/ear.md).
+    """
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.embedding = PatchEmbedding(width)
+        self.position = nn.Parameter(torch.randn((size // CELL) ** 2, width) * 0.5)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        x = self.embedding(frames)
+        centred = x - x.mean(dim=1, keepdim=True)
+        return (F.layer_norm(centred, centred.shape[1:], eps=1e-4) + self.position).to(x.dtype)
+
+
 class TimmStem(nn.Module):
     """The last feature map of a timm backbone, pooled to the token grid and projected to D."""
 

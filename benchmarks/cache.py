@@ -1,0 +1,45 @@
+"""Building the frame cache from 720p H.264, beside decoding and filtering alone on all cores."""
+
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from datamodules.console import in_parallel
+from datamodules.video.cache import preprocess
+from datamodules.video.corpus import prepare
+from datamodules.video.decoding import Decoder
+from datamodules.video.readers.videos import Videos
+from datamodules.video.simulator.camera import render
+from datamodules.video.simulator.dataset import write_video
+from datamodules.video.simulator.scenes import make_scene
+
+VIDEOS, SECONDS, FPS = 16, 6, 30
+
+
+def run(scratch: Path) -> None:
+    root = scratch / "videos"
+    grain = np.random.default_rng(0).integers(0, 12, (720, 1280, 3), np.uint8)
+
+    def film(index: int) -> Path:
+        scene = make_scene(0, index)
+        images = (
+            cv2.add(cv2.resize(render(scene, i / FPS), (1280, 720)), np.roll(grain, i, 1)) for i in range(SECONDS * FPS)
+        )
+        write_video(root / f"{index}.mp4", (np.asarray(image) for image in images), FPS)
+        return root / f"{index}.mp4"
+
+    paths = list(in_parallel(film, range(VIDEOS), "Filming"))
+    (root / "manifest.csv").write_text("video,collision_s\n" + "".join(f"{path.name},\n" for path in paths))
+    source = Videos(root=root, cache_dir=scratch / "cache")
+    started = time.perf_counter()
+    list(
+        in_parallel(
+            lambda path: sum(1 for _ in preprocess(Decoder(path, None), "frames", source.frames)), paths, "Decoding"
+        )
+    )
+    alone = time.perf_counter() - started
+    prepare(source, source.read(0))
+    cached = time.perf_counter() - started - alone
+    print(f"{VIDEOS * SECONDS / cached:.0f}x real time, which is {alone / cached:.0%} of decoding and filtering alone")

@@ -1,0 +1,64 @@
+"""EAR at the paper's size and batch, BERT frozen, from the cache and through the real Trainer."""
+
+import roadrisk.cli.quiet  # noqa: F401  # isort: skip
+
+import time
+from pathlib import Path
+
+import torch
+
+from callbacks.anticipation import AnticipationCallback
+from callbacks.history import History
+from datamodules.video.corpus import prepare
+from datamodules.video.datamodule import VideoDataModule
+from datamodules.video.readers.simulated import Simulated
+from experiments.hardware import divide_batch, make_trainer
+from lightning_modules.anticipation import checkpoints
+
+# Frames/s of the released CAP code on cores of that speed. Quoted: that code is not run here.
+REFERENCE_GFLOPS = 183
+RELEASED = {"training": 3.0, "scoring": 10.5}
+TARGETS = {"training": 45, "scoring": 160}
+
+
+def matmul_gflops(side: int = 2048) -> float:
+    """The best of several float32 products."""
+    matrix, best = torch.randn(side, side), float("inf")
+    for _ in range(10):
+        started = time.perf_counter()
+        matrix @ matrix
+        best = min(best, time.perf_counter() - started)
+    return 2 * side**3 / best / 1e9
+
+
+def speeds(source: Simulated, precision: str | None, **model: object) -> dict[str, float]:
+    """Training in a second epoch, when kernels are built and sentences known; scoring with its metrics."""
+    videos = prepare(source, source.read(0)).videos
+    options = {"max_epochs": 2, "precision": precision, "gradient_clip_val": 10, "devices": 1, "limit_val_batches": 8}
+    pass_size, passes = divide_batch(source, make_trainer(options))
+    data = VideoDataModule(source, {"train": videos, "val": videos}, 0, pass_size)
+    module, history = checkpoints.build("ear", model, source.frames), History(1)
+    module.adapt(text=True, gaze=True)
+    make_trainer(options, [AnticipationCallback(), history], accumulate_grad_batches=passes).fit(
+        module, datamodule=data
+    )
+    scorer = make_trainer({"devices": 1}, [AnticipationCallback()])
+    started = time.perf_counter()
+    scorer.validate(module, datamodule=data, verbose=False)
+    scoring = sum(video.count for video in videos) / (time.perf_counter() - started)
+    return {"training": history.rows[-1]["speed/frames_per_s"], "scoring": scoring}
+
+
+def run(scratch: Path) -> None:
+    on_gpu = torch.cuda.is_available()
+    source = Simulated(cache_dir=scratch, scenes=960 if on_gpu else 64)
+    gflops = matmul_gflops()
+    print(f"{torch.get_num_threads()} cores multiply float32 matrices at {gflops:.0f} GFLOP/s")
+    for precision in (None, "32-true"):
+        for job, speed in speeds(source, precision).items():
+            line = f"{job}, {precision or 'default'} precision: {speed:.0f} frames/s"
+            if not on_gpu:
+                scaled = speed * REFERENCE_GFLOPS / gflops
+                line += f"; {scaled:.0f} at {REFERENCE_GFLOPS} GFLOP/s (target {TARGETS[job]})"
+                line += f", {scaled / RELEASED[job]:.0f}x the released code's quoted speed"
+            print(line, flush=True)

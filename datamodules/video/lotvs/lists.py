@@ -1,0 +1,65 @@
+"""Window lists, as DRIVE wrote them and CAP extended them: `type/id label start end toa[,sentence]`.
+
+Frame numbers count from 0 in the video, and `end` is the window's last frame.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from datamodules.errors import UserError
+from datamodules.files import read_text
+from datamodules.video.lotvs.folders import Files, VideoId
+from datamodules.video.records import Event, ListedWindow, Split, VideoRecord
+
+DADA_FPS = 30.0
+PHASES: dict[str, Split] = {"training": "train", "validation": "val", "testing": "test"}
+_LINE = re.compile(r"(\d+)[/\\](\d+)\s+([01])\s+(\d+)\s+(\d+)\s+(-?\d+)\s*(?:,(.*))?")
+
+
+def read_windows(path: Path, fps: float) -> dict[VideoId, list[ListedWindow]]:
+    windows = defaultdict(list)
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        if not (match := _LINE.fullmatch(line.strip())):
+            raise UserError(f"{path}, line {number}: not of the form `type/id label start end toa[,sentence]`.")
+        label, start, end, toa = map(int, match.group(3, 4, 5, 6))
+        if end < start or (label and not start <= toa <= end):
+            raise UserError(f"{path}, line {number}: a window needs start <= end, and a positive its toa between them.")
+        event = Event(toa / fps) if label else None  # A negative's toa is a placeholder.
+        text = " ".join((match[7] or "").split())
+        windows[VideoId.parse(*match.group(1, 2))].append(ListedWindow(start / fps, (end + 1) / fps, event, text))
+    if not windows:
+        raise UserError(f"{path}: lists no windows.")
+    return dict(windows)
+
+
+def listed_records(path: Path, split: Split, files: Mapping[VideoId, Files], fps: float) -> dict[VideoId, VideoRecord]:
+    """A record for each video of one list."""
+    records = {}
+    for video, windows in read_windows(path, fps).items():
+        found = files.get(video, Files())
+        positives = [window for window in windows if window.event]
+        records[video] = VideoRecord(
+            str(video),
+            found.video or path.parent / "rgb_videos" / str(video),
+            str(video),
+            events=tuple(sorted({window.event for window in windows if window.event})),
+            text=(positives or windows)[0].text,
+            split=split,
+            fps=fps,
+            gaze=found.gaze,
+            fixations=found.fixations,
+            windows=tuple(windows),
+        )
+    return records
+
+
+def join_phases(phases: list[dict[VideoId, VideoRecord]]) -> tuple[list[VideoRecord], list[str]]:
+    """The records, and a note. A video in several official splits stays in the one furthest from training."""
+    records = {video: record for phase in phases for video, record in phase.items()}
+    repeats = sum(map(len, phases)) - len(records)
+    notes = [f"{repeats} videos are listed in two splits, and are kept in the later one only."] if repeats else []
+    return [record for _, record in sorted(records.items())], notes

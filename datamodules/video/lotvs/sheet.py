@@ -1,0 +1,80 @@
+"""The annotation sheets of CAP-DATA and DADA-2000.
+
+Columns are found by their headings, since the two sheets order their frame numbers differently.
+Frame numbers count from 1.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import fastexcel
+
+from datamodules.errors import UserError
+from datamodules.sheets import column_name
+from datamodules.video.lotvs.folders import Files, VideoId
+from datamodules.video.records import Event, ListedWindow, VideoRecord
+
+HEADINGS = {
+    "number": "video",
+    "type": "type",
+    "collides": "whether_an_accident_occurred_1_0",
+    "onset": "abnormal_start_frame",
+    "collision": "accident_frame",
+    "frames": "total_frames",
+    "text": "texts",
+}
+
+
+@dataclass(frozen=True)
+class Annotation:
+    onset: int
+    collision: int | None
+    frames: int
+    text: str
+
+    def record(self, video: VideoId, files: Files, absent: Path, fps: float) -> VideoRecord:
+        onset_s = (self.onset - 1) / fps
+        events: tuple[Event, ...] = ()
+        windows: tuple[ListedWindow, ...] = ()
+        if self.collision is not None:
+            events = (Event((self.collision - 1) / fps, onset_s),)
+        else:  # Something happens at the onset, but there is no time to anticipate. Only the part before is normal.
+            windows = (ListedWindow(0, max(onset_s, 1 / fps), None, self.text),)
+        path = files.video or absent
+        return VideoRecord(
+            str(video), path, str(video), events, self.text, None, fps, files.gaze, files.fixations, windows
+        )
+
+
+def _table(path: Path) -> list[dict[str, Any]]:
+    try:
+        book = fastexcel.read_excel(path)
+        for name in book.sheet_names:  # The first sheet is only a list of sentences.
+            table = book.load_sheet(name, dtypes="string").to_polars()
+            columns = {column_name(column): column for column in table.columns}
+            if set(HEADINGS.values()) <= set(columns):
+                return table.select(**{key: table[columns[heading]] for key, heading in HEADINGS.items()}).to_dicts()
+    except fastexcel.FastExcelError as error:
+        raise UserError(f"{path}: not a readable workbook ({str(error).splitlines()[0]}).") from error
+    raise UserError(f"{path}: no sheet has the columns {', '.join(HEADINGS.values())}. Use MM-AU's workbook.")
+
+
+def read_sheet(path: Path, digits: int) -> dict[VideoId, Annotation]:
+    rows: dict[VideoId, Annotation] = {}
+    for line, row in enumerate(_table(path), 2):
+        if not any(row.values()):
+            continue
+        text = " ".join(re.sub(r"\[(CLS|SEP)\]", " ", row.pop("text") or "").split())
+        try:
+            n = {key: int(float(value)) for key, value in row.items()}
+        except (TypeError, ValueError, OverflowError) as error:
+            raise UserError(f"{path}, row {line}: a cell is empty, or not a number.") from error
+        video, collision = VideoId(n["type"], n["number"], digits), n["collision"] if n["collides"] else None
+        if video in rows:
+            raise UserError(f"{path}, row {line}: {video} is listed twice.")
+        if not 1 <= n["onset"] <= (n["onset"] if collision is None else collision) <= n["frames"]:
+            raise UserError(f"{path}, row {line}: the onset, accident and total frames of {video} are out of order.")
+        rows[video] = Annotation(n["onset"], collision, n["frames"], text)
+    return rows

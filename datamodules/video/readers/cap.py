@@ -1,0 +1,134 @@
+"""CAP-DATA: the MINI-Train-Test lists, or the full sheet with windows drawn as MINI's were."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from datamodules.errors import UserError
+from datamodules.video.labels import NORMAL_BEFORE_S
+from datamodules.video.lotvs.folders import OLD_DADA, Download, Files, VideoId
+from datamodules.video.lotvs.join import count_frames, mismatches
+from datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
+from datamodules.video.lotvs.sheet import Annotation, read_sheet
+from datamodules.video.records import Catalog, ListedWindow, Split, VideoRecord
+from datamodules.video.source import VideoSource
+
+ORIGINS = frozenset({"A3D", "CCD", "DADA-2000", "DoTA"})
+# The sheet gives no frame rates. These are RiskProp's, by the last video number of each source.
+RATES = {6381: 10.0, 7887: 30.0, 9046: 20.0, 13000: 30.0, 999_999: 10.0}
+WINDOW_S = 5.0
+WINDOWS_PER_CLASS = 5
+LONGEST_CUT = 450
+TOO_LONG = (
+    f"over {LONGEST_CUT} frames, so the list may count from a later start (DRIVE's cut); "
+    "use DADA-2000-small, or --data.long_videos as_listed"
+)
+
+
+def draw_windows(
+    record: VideoRecord, row: Annotation, fps: float, rng: np.random.Generator
+) -> tuple[ListedWindow, ...]:
+    """EAR's section 3.1: 5 s windows that end by the collision, positive if they hold the onset."""
+    if row.collision is None:
+        return record.windows
+    length, onset, collision = round(WINDOW_S * fps), row.onset - 1, row.collision - 1
+
+    def last_frames(low: int, high: int, count: int) -> list[int]:
+        ends = np.arange(max(low, length - 1), high)
+        return sorted(rng.choice(ends, min(count, len(ends)), replace=False).tolist())
+
+    negative = last_frames(0, min(onset, collision - round(NORMAL_BEFORE_S * fps)), WINDOWS_PER_CLASS)
+    positive = [*last_frames(onset, min(collision, onset + length), WINDOWS_PER_CLASS - 1), collision]
+    return tuple(
+        ListedWindow(max(0, last + 1 - length) / fps, (last + 1) / fps, event, record.text)
+        for lasts, event in ((negative, None), (positive, record.events[0]))
+        for last in lasts
+    )
+
+
+@dataclass
+class Cap(VideoSource):
+    """CAP-DATA.
+
+    Args:
+        dada: MINI: a DADA-2000 download in the 54-type numbering, for the videos and gaze that the root lacks.
+        test_list: MINI: the list in testing/ to test on.
+        long_videos: MINI: what to do with a video that is longer than any the lists were made from.
+        whole_videos: The sheet: make each whole video a sample, and draw no windows.
+    """
+
+    dada: Path | None = None
+    test_list: str = "testing.txt"
+    long_videos: Literal["refuse", "as_listed"] = "refuse"
+    whole_videos: bool = False
+
+    def read(self, seed: int) -> Catalog:
+        download = Download(self.folder)
+        training, testing = download.file(r"training/training\.txt"), download.file(r"testing/[^/]*\.txt")
+        if training or testing:
+            lists: dict[Split, Path] = {"train": training} if training else {}
+            return self._mini(download, lists | ({"test": testing.with_name(self.test_list)} if testing else {}))
+        if sheet := download.file(r"cap[^/]*\.xlsx?"):
+            return self._sheet(download, sheet, seed)
+        raise UserError(
+            f"{self.folder}: holds neither MINI's lists (training/training.txt, testing/testing.txt) nor "
+            "cap_text_annotations.xls. See docs/datasets.md."
+        )
+
+    def _paired(self) -> dict[VideoId, Files]:
+        if self.dada is None:
+            return {}
+        if not self.dada.expanduser().is_dir():
+            raise UserError(f"--data.dada {self.dada}: no such folder.")
+        download = Download(self.dada.expanduser().resolve())
+        files = download.videos(digits=3)
+        if not files:
+            raise UserError(f"--data.dada {self.dada}: holds no DADA-2000 videos.")
+        extracted = all(found.video and found.video.name == "images" for found in files.values())
+        with_sheet = extracted and download.file(r"dada[^/]*\.xlsx?") and not download.file(r"\w+_file\.json")
+        if with_sheet or any(video.only_in_new_numbering for video in files):
+            raise UserError(
+                f"--data.dada {self.dada}: this is the 61-type release, where MINI's ids mean other videos. "
+                "Use the 54-type release, or DRIVE's DADA-2000-small."
+            )
+        return files
+
+    def _mini(self, download: Download, lists: dict[Split, Path]) -> Catalog:
+        paired, phases = self._paired(), []
+        for split, path in lists.items():
+            files = dict(paired)
+            for video, own in download.videos(path.parent).items():
+                files[video] = replace(paired.get(video, Files()), **{k: v for k, v in vars(own).items() if v})
+            records = listed_records(path, split, files, self.fps or DADA_FPS)
+            if strange := [video for video in records if video.digits != 3 or video.only_in_new_numbering]:
+                raise UserError(
+                    f"{path}: {strange[0]} is not one of MINI's videos. For all of CAP-DATA, use its sheet."
+                )
+            if self.long_videos == "refuse":
+                counts = count_frames({video: files[video] for video in records if video in files})
+                records |= {v: replace(records[v], problem=TOO_LONG) for v, n in counts.items() if n > LONGEST_CUT}
+            phases.append(records)
+        joined, notes = join_phases(phases)
+        notes.append("MINI's accident time lies near the start of the incident, about a second before the collision.")
+        if self.long_videos == "as_listed":
+            notes.append(f"Videos of over {LONGEST_CUT} frames are used as listed. The labels of some may be early.")
+        return Catalog(joined, OLD_DADA, frozenset({"DADA-2000"}), notes)
+
+    def _sheet(self, download: Download, sheet: Path, seed: int) -> Catalog:
+        rows, files = read_sheet(sheet, 6), download.videos(digits=6)
+        problems = mismatches(count_frames(files), {video: row.frames for video, row in rows.items()})
+        records = []
+        for video, row in sorted(rows.items()):
+            fps = self.fps or next(rate for last, rate in RATES.items() if video.number <= last)
+            record = row.record(video, files.get(video, Files()), sheet.parent / str(video), fps)
+            if not self.whole_videos:
+                record = replace(
+                    record, windows=draw_windows(record, row, fps, np.random.default_rng([seed, video.number]))
+                )
+            records.append(replace(record, problem=problems.get(video)))
+        notes = ["CAP-DATA has no official split and names no source videos, so the split is seeded, by clip."]
+        if not self.fps:
+            notes.append("The sheet gives no frame rate: 10, 20 or 30 is taken from the video's number.")
+        return Catalog(records, "cap-data", ORIGINS, notes)

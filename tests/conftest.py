@@ -1,0 +1,88 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from datamodules.video.simulator.dataset import write_dataset
+from roadrisk.cli.main import main
+
+WORDS = "a is on the road ahead car truck pedestrian by day under clouds at dusk left right"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests' frames out of the user's cache, and the tests off the network."""
+    os.environ.setdefault("HF_HUB_OFFLINE", "1")
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("ROADRISK_SHARED", Path(__file__).parents[2] / "shared"))
+    if not (folder / "data").is_dir():
+        pytest.skip("no real data: set ROADRISK_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("bert")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS.split()]
+    BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
+    config = BertConfig(
+        vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+    )
+    BertModel(config).save_pretrained(folder)
+    return {"text_model": str(folder), "text_width": 16}
+
+
+@pytest.fixture(scope="session")
+def small(tiny_bert):
+    """Flags that make a run take seconds."""
+    options = {f"model.{key}": value for key, value in tiny_bert.items()}
+    options |= {"data.size": 64, "data.batch_size": 4, "trainer.max_epochs": 1, "trainer.limit_train_batches": 2}
+    options |= {"trainer.accelerator": "cpu", "trainer.precision": "32-true", "wandb": "disabled"}
+    return [f"--{key}={value}" for key, value in options.items()]
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A `videos` dataset of 16 simulated scenes. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("scènes with spaces")
+    write_dataset(folder, 16, seed=7)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, small, scenes):
+    """A finished run on `scenes`, with its offline dashboard."""
+    run = tmp_path_factory.mktemp("trained") / "run"
+    flags = ["--trainer.max_epochs=2", "--data.test_fraction=0.35", "--wandb=offline", f"--out={run}"]
+    assert main(["train", "ear", f"--data.root={scenes}", *small, *flags]) == 0
+    return run
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that must succeed, and give its standard output."""
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return output.out
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Run a command that must fail, and give its message."""
+
+    def run(*words):
+        assert main([str(word) for word in words]) == 2
+        return capsys.readouterr().err
+
+    return run
