@@ -49,8 +49,10 @@ def make_trainer(options: dict[str, Any], callbacks: list[L.Callback] | None = N
         raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
     given["enable_progress_bar"] = console.is_terminal and given.get("enable_progress_bar", True)
     bar: list[L.Callback] = [RichProgressBar(console_kwargs={"stderr": True})] if given["enable_progress_bar"] else []
-    fixed = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
-    settings = {"num_sanity_val_steps": 0, "log_every_n_steps": 1} | given | fixed | {"use_distributed_sampler": False}
+    fixed: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
+    settings: dict[str, Any] = (
+        {"num_sanity_val_steps": 0, "log_every_n_steps": 1} | given | fixed | {"use_distributed_sampler": False}
+    )
     try:
         probe = L.Trainer(**settings)
         settings.setdefault("precision", best_precision(probe.strategy.root_device))

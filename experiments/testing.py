@@ -11,12 +11,12 @@ from datamodules.video.source import find_source
 from experiments.config import Config
 from experiments.run_folder import RunFolder
 from experiments.scoring import Outcome, overlap_notes, seen_groups
-from experiments.tracking import Dashboard
+from experiments.tracking import Dashboard, Mode
 from experiments.training import PAPER_NOTE
 from lightning_modules.anticipation import checkpoints
 
 
-def evaluate(run: RunFolder, config: Config, out: Path, wandb: str) -> None:
+def evaluate(run: RunFolder, config: Config, out: Path, wandb: Mode) -> None:
     """Test on the dataset's test split, or on all of it where it has none.
 
     Each fold's model scores the videos that it has not seen. On the run's own data that gives its

@@ -4,7 +4,7 @@ import io
 import os
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, Literal
 
 from lightning.pytorch.loggers import WandbLogger
 from PIL import Image
@@ -13,9 +13,11 @@ from datamodules.console import is_main_process
 from datamodules.errors import UserError
 from experiments.config import Config
 
+Mode = Literal["offline", "online", "disabled"]
+
 
 def _flatten(tree: dict[str, Any], prefix: str) -> dict[str, float]:
-    flat = {}
+    flat: dict[str, float] = {}
     for key, value in tree.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}/")
@@ -27,7 +29,7 @@ def _flatten(tree: dict[str, Any], prefix: str) -> dict[str, float]:
 class Dashboard:
     """A context in which the W&B run is open, on the main process."""
 
-    def __init__(self, mode: str, folder: Path, config: Config, notes: list[str]) -> None:
+    def __init__(self, mode: Mode, folder: Path, config: Config, notes: list[str]) -> None:
         self.run: Any = None
         if mode == "disabled" or not is_main_process():
             return

@@ -20,7 +20,7 @@ from experiments.config import Config
 from experiments.hardware import divide_batch, make_trainer
 from experiments.run_folder import RunFolder
 from experiments.scoring import Outcome, overlap_notes, seen_groups
-from experiments.tracking import Dashboard
+from experiments.tracking import Dashboard, Mode
 from lightning_modules.anticipation import checkpoints
 from lightning_modules.anticipation.base import AnticipationModule
 
@@ -85,7 +85,7 @@ def _fit(
     return Path(best.best_model_path)
 
 
-def train(config: Config, out: Path, wandb: str) -> None:
+def train(config: Config, out: Path, wandb: Mode) -> None:
     """Everything that can be refused is checked before the run's folder is made."""
     started = time.monotonic()
     source = find_source(config.dataset)(**config.data)

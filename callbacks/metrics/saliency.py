@@ -43,7 +43,7 @@ def s_auc(predicted: np.ndarray, fixations: np.ndarray, elsewhere: np.ndarray) -
         if others.size and points.any():
             order = np.argsort(values[others])
             ranked, below = values[others][order], np.append(0, counts[order].cumsum())
-            beaten = sum(below[np.searchsorted(ranked, values[points > 0], side)] for side in ("left", "right"))  # type: ignore[call-overload]
+            beaten = sum(below[np.searchsorted(ranked, values[points > 0], side)] for side in ("left", "right"))
             result[i] = np.average(beaten, weights=points[points > 0]) / (2 * below[-1])
     return result
 

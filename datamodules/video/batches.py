@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -69,7 +70,7 @@ class TrainingSet(Dataset[TrainingBatch]):
             labels = np.array([target, timeline.weights(target), timeline.lead_s, share], np.float32)
             arrays.append((frames, gaze, *labels, np.full(len(frames), number)))
             sentences.append(text)
-        packed = (torch.from_numpy(np.concatenate(parts)) for parts in zip(*arrays, strict=True))
+        packed: Any = (torch.from_numpy(np.concatenate(parts)) for parts in zip(*arrays, strict=True))
         return TrainingBatch(*packed, [span.stop - span.start for span, _ in windows], sentences)  # type: ignore[call-arg]
 
 

@@ -18,7 +18,7 @@ from datamodules.video.records import GAZE_SIZE
 from datamodules.video.source import FrameSpec
 
 VERSION = 1
-BILATERAL = {"d": 5, "sigmaColor": 50, "sigmaSpace": 50}
+BILATERAL = 5, 50, 50  # The diameter, and the deviations in colour and space. The paper gives none.
 
 Kind = Literal["frames", "gaze", "fixations"]
 
@@ -38,7 +38,7 @@ def preprocess(decoder: Decoder, kind: Kind, spec: FrameSpec) -> Iterator[Image]
     """A video's frames as a model gets them, or its gaze or fixation maps."""
     if kind == "frames":
         for image in decoder.at_rate(spec.rate, spec.size):
-            yield np.asarray(cv2.bilateralFilter(image, **BILATERAL)) if spec.bilateral else image
+            yield np.asarray(cv2.bilateralFilter(image, *BILATERAL)) if spec.bilateral else image
     elif kind == "gaze":
         for image in decoder.at_rate(spec.rate, GAZE_SIZE):
             yield np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))

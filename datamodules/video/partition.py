@@ -24,7 +24,7 @@ def join_copies(videos: Sequence[Video]) -> None:
 
 def _kinds(records: Sequence[VideoRecord]) -> dict[str, str]:
     """Groups by whether they hold accidents, accident-free samples or both."""
-    labels = defaultdict(set)
+    labels = defaultdict[str, set[bool]](set)
     for record in records:
         labels[record.group] |= {w.event is not None for w in record.windows} or {bool(record.events)}
     return {group: str(sorted(found)) for group, found in labels.items()}
@@ -61,12 +61,12 @@ def assign_splits(
     elif "test" not in listed.values():
         tests = [hold_out(_without(kinds, val), source.test_fraction, seed)]
 
-    assignments = []
+    groups = {record.group for record in records}
+    assignments: list[dict[str, Split]] = []
     for test in tests:
         rest = _without(kinds, test)
         # The fraction is of all groups where we made the test split, and of the training part otherwise.
         share = source.val_fraction * (1 if "test" in listed.values() else len(kinds) / max(len(rest), 1))
         held = val or hold_out(rest, share, seed)
-        splits: dict[str, Split] = {record.group: "train" for record in records}
-        assignments.append(splits | dict.fromkeys(held, "val") | dict.fromkeys(test, "test"))
+        assignments.append({g: "test" if g in test else "val" if g in held else "train" for g in groups})
     return assignments

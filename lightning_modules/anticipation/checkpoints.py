@@ -25,7 +25,7 @@ def build(
 ) -> AnticipationModule:
     """A new model, or one with the weights and the history of the checkpoint `start`."""
     # By convention the option `pretrained` only fetches weights, which a checkpoint would replace.
-    fetch = {"pretrained": False} if start and "pretrained" in options else {}
+    fetch: dict[str, Any] = {"pretrained": False} if start and "pretrained" in options else {}
     module = find_model(architecture)(frames, **options | fetch)
     module.card = {"format": FORMAT, "architecture": architecture, "options": options, "frames": asdict(frames)}
     # `seen` and `origins` say which footage must not be used to test these weights.

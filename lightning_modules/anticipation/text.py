@@ -39,8 +39,9 @@ class SentenceEncoder(nn.Module):
         super().__init__()
         self.name = name
         self.no_text = nn.Parameter(torch.randn(1, tokens, width) * 0.5)
-        self.tokenizer, self.bert = _load(name) if finetune else (None, None)
-        if self.bert is not None:
+        self.bert: Any = None
+        if finetune:
+            self.tokenizer, self.bert = _load(name)
             self.bert.train()
         self._known: dict[str, Tensor] = {}
 

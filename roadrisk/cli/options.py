@@ -72,7 +72,7 @@ class Parser:
             flag = word.partition("=")[0].removeprefix("--")
             if word.startswith("--") and word not in HELP and flag not in self.flags:
                 raise UserError(f"--{flag}: unknown option. {self._nearest(flag, '--')}")
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in defaults.items():
             flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
         for key in flat:

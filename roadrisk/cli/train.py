@@ -15,6 +15,7 @@ from datamodules.video.source import VideoSource, check_range, find_source
 from experiments.config import Config, apply_conditions, packaged_recipes, read_recipe
 from experiments.hardware import MANAGED
 from experiments.run_folder import new_folder
+from experiments.tracking import Mode
 from experiments.training import read_start, train
 from lightning_modules.anticipation.base import AnticipationModule
 from lightning_modules.anticipation.checkpoints import find_model
@@ -39,7 +40,7 @@ def _inherit(recipe: dict[str, Any], init: str) -> None:
     recipe["data"] = card["frames"] | recipe["data"]
 
 
-def configure(argv: Sequence[str]) -> tuple[Config, Path | None, str]:
+def configure(argv: Sequence[str]) -> tuple[Config, Path | None, Mode]:
     """Resolve the options: constructors' defaults, then the recipe, then the flags."""
     name, argv = subject(argv, USAGE, "ear")
     recipe, given = read_recipe(str(name)), peek(argv, "dataset", "data.root", "protocol", "init")
@@ -52,7 +53,7 @@ def configure(argv: Sequence[str]) -> tuple[Config, Path | None, str]:
     if init := given.get("init", recipe.get("init")):
         _inherit(recipe, str(init))
     defaults = apply_conditions(recipe, paper=protocol == "paper", simulated=dataset == "simulated")
-    identity = {key: str(defaults.pop(key)) for key in ("name", "architecture")}
+    identity: dict[str, Any] = {key: str(defaults.pop(key)) for key in ("name", "architecture")}
 
     recipes = ", ".join(packaged_recipes())
     parser = Parser(USAGE, f"Fit a recipe ({recipes}, or a YAML file), test its best checkpoint and report.")
