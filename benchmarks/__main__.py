@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,8 +15,11 @@ if __name__ == "__main__":
     names = parser.parse_args().names or NAMES
     if unknown := set(names) - set(NAMES):
         parser.error(f"no benchmark is called {min(unknown)}")
-    for name in names:
+    if len(names) > 1:  # A process each, since a child's peak memory starts from its parent's.
+        for name in names:
+            subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+    else:
+        module = importlib.import_module(f"benchmarks.{names[0]}")
+        print(f"\n{names[0]}: {module.__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
-            module = importlib.import_module(f"benchmarks.{name}")
-            print(f"\n{name}: {module.__doc__}", flush=True)
             module.run(Path(scratch))

@@ -54,11 +54,13 @@ def _notes(config: Config, corpus: Corpus, seen: set[str]) -> list[str]:
     return notes
 
 
-def _new_model(
-    config: Config, data: VideoDataModule, corpus: Corpus, start: dict[str, Any] | None
-) -> AnticipationModule:
+def _new_model(config: Config, source: VideoSource, start: dict[str, Any] | None) -> AnticipationModule:
     L.seed_everything(config.seed, verbose=False)
-    module = checkpoints.build(config.architecture, config.model, data.source.frames, start)
+    return checkpoints.build(config.architecture, config.model, source.frames, start)
+
+
+def _adapt(module: AnticipationModule, data: VideoDataModule, corpus: Corpus) -> None:
+    """Tell the model what it will train on, and have it remember that."""
     train, catalog = data.splits["train"], corpus.catalog
     uses_text = data.source.text or data.source.text_dropout < 1
     module.adapt(
@@ -68,7 +70,6 @@ def _new_model(
     fitted_on = (corpus.identities(video) for video in (*train, *data.splits["val"]))
     module.card["seen"] = sorted(set(module.card["seen"]).union(*fitted_on))
     module.card["origins"] += [[catalog.namespace, origin] for origin in sorted(catalog.origins)]
-    return module
 
 
 def _fit(
@@ -79,6 +80,7 @@ def _fit(
     last = ModelCheckpoint(folder, "last", enable_version_counter=False, save_on_train_epoch_end=True)
     callbacks = [AnticipationCallback(), history, EarlyStopping(patience=module.patience, **watch), best, last]
     trainer = make_trainer(config.trainer, callbacks, enable_checkpointing=True, **managed)
+    L.seed_everything(config.seed, verbose=False)  # Loading BERT draws numbers, but only the first time.
     trainer.fit(module, datamodule=data)
     if not best.best_model_path:
         raise UserError("Training ended before the first validation. Allow it more steps, epochs or time.")
@@ -92,7 +94,7 @@ def train(config: Config, out: Path, wandb: Mode) -> None:
     probe = make_trainer(config.trainer)
     pass_size, passes = divide_batch(source, probe)
     start = read_start(config.init) if config.init else None
-    checkpoints.build(config.architecture, config.model, source.frames, start)  # Before the slow part.
+    module = _new_model(config, source, start)  # Before the slow part, as its options may be refused.
     corpus = prepare(source, source.read(config.seed))
     join_copies(corpus.videos)
     seen = seen_groups(start["roadrisk"], corpus) if start else set()
@@ -103,7 +105,7 @@ def train(config: Config, out: Path, wandb: Mode) -> None:
     for data in folds:
         # Folds' test rows are pooled, so a single fold's may be of one class.
         data.check_classes(["train", "val"] if config.folds > 1 else list(data.splits))
-    module = _new_model(config, folds[0], corpus, start)
+    _adapt(module, folds[0], corpus)
 
     folder, outcome = RunFolder(out), Outcome(config, corpus, notes)
     outcome.facts = {"precision": probe.precision, "parameters": sum(p.numel() for p in module.parameters())}
@@ -115,7 +117,9 @@ def train(config: Config, out: Path, wandb: Mode) -> None:
         for fold, data in enumerate(folds, 1):
             sizes = ", ".join(f"{len(videos)} {name}" for name, videos in data.splits.items())
             say(f"{f'Fold {fold} of {config.folds}' if config.folds > 1 else config.name}: {sizes} videos.")
-            module, history = module if fold == 1 else _new_model(config, data, corpus, start), History(fold)
+            if fold > 1:
+                _adapt(module := _new_model(config, source, start), data, corpus)
+            history = History(fold)
             logger = dashboard.logger(f"fold{fold}" if config.folds > 1 else "")
             where = folder.checkpoint_folder(fold, config.folds)
             best = _fit(config, module, data, history, where, logger=logger, accumulate_grad_batches=passes)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -60,14 +61,16 @@ class Entry:
         self.source, self.fps, self.kind, self.spec = source, fps, kind, spec
         self.shape = (spec.size, spec.size, 3) if kind == "frames" else (GAZE_SIZE, GAZE_SIZE)
         self.frame_bytes = math.prod(self.shape)
-        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, self._files())]
+        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, self._files())]
         settings = (VERSION, kind, self.shape, float(spec.rate), fps, kind == "frames" and spec.bilateral)
         key = hashlib.sha256(repr((str(source.resolve()), stamps, settings)).encode()).hexdigest()[:32]
         self.path = cache / "frames" / key[:2] / f"{key}.u8"
         self.stored = self._look()
 
-    def _files(self) -> list[Path]:
-        return [self.source / name for name in frame_files(self.source)] if self.source.is_dir() else [self.source]
+    def _files(self) -> list[str]:
+        """As strings: a dataset has millions of them, and Path objects would double the start-up."""
+        source = str(self.source)
+        return [f"{source}/{name}" for name in frame_files(self.source)] if self.source.is_dir() else [source]
 
     def _look(self) -> Stored | None:
         try:
@@ -89,7 +92,7 @@ class Entry:
         with atomic(self.path) as partial, partial.open("wb") as out:
             size = sum(out.write(image.data) for image in preprocess(decoder, self.kind, self.spec))
         for file in self._files() if self.kind == "frames" else []:
-            with file.open("rb") as stream:
+            with Path(file).open("rb") as stream:
                 hashlib.file_digest(stream, lambda: digest)
         length = decoder.length
         stored = Stored(size // self.frame_bytes, length.frames, length.seconds, digest.hexdigest()[:32])

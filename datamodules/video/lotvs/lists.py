@@ -15,21 +15,22 @@ from datamodules.video.records import Event, ListedWindow, Split, VideoRecord
 
 DADA_FPS = 30.0
 PHASES: dict[str, Split] = {"training": "train", "validation": "val", "testing": "test"}
-_LINE = re.compile(r"(\d+)[/\\](\d+)\s+([01])\s+(\d+)\s+(\d+)\s+(-?\d+)\s*(?:,(.*))?")
+_LINE = re.compile(r"(\d+)[/\\](\d+)\s+([01])\s+(\d+)\s+(\d+)\s+(-?\d+)(?:[\s\"]*[,;\t](.*))?")
+_PADDING = ' \t,;"'  # What a spreadsheet puts around the two cells.
 
 
 def read_windows(path: Path, fps: float) -> dict[VideoId, list[ListedWindow]]:
     windows = defaultdict(list)
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip():
+        if not line.strip(_PADDING):
             continue
-        if not (match := _LINE.fullmatch(line.strip())):
+        if not (match := _LINE.fullmatch(line.strip().strip(_PADDING))):
             raise UserError(f"{path}, line {number}: not of the form `type/id label start end toa[,sentence]`.")
         label, start, end, toa = map(int, match.group(3, 4, 5, 6))
         if end < start or (label and not start <= toa <= end):
             raise UserError(f"{path}, line {number}: a window needs start <= end, and a positive its toa between them.")
         event = Event(toa / fps) if label else None  # A negative's toa is a placeholder.
-        text = " ".join((match[7] or "").split())
+        text = " ".join((match[7] or "").strip(_PADDING).split())
         windows[VideoId.parse(*match.group(1, 2))].append(ListedWindow(start / fps, (end + 1) / fps, event, text))
     if not windows:
         raise UserError(f"{path}: lists no windows.")
