@@ -12,8 +12,9 @@ from callbacks.history import History
 from datamodules.video.corpus import prepare
 from datamodules.video.datamodule import VideoDataModule
 from datamodules.video.readers.simulated import Simulated
-from experiments.hardware import divide_batch, make_trainer
-from lightning_modules.anticipation import checkpoints
+from experiments.anticipation.training import divide_windows
+from experiments.hardware import make_trainer
+from lightning_modules import checkpoints
 
 # Frames/s of the released CAP code on cores of that speed. Quoted: that code is not run here.
 REFERENCE_GFLOPS = 183
@@ -35,7 +36,7 @@ def speeds(source: Simulated, precision: str | None, **model: object) -> dict[st
     """Training in a second epoch, when kernels are built and sentences known; scoring with its metrics."""
     videos = prepare(source, source.read(0)).videos
     options = {"max_epochs": 2, "precision": precision, "gradient_clip_val": 10, "devices": 1, "limit_val_batches": 8}
-    pass_size, passes = divide_batch(source, make_trainer(options))
+    pass_size, passes = divide_windows(source, options)
     data = VideoDataModule(source, {"train": videos, "val": videos}, 0, pass_size)
     module, history = checkpoints.build("ear", model, source.frames), History(1)
     module.adapt(text=True, gaze=True)

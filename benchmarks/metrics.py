@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from callbacks.metrics.anticipation_results import score_table
 from callbacks.metrics.frames import Frames
 from callbacks.metrics.intervals import REPLICATES
-from callbacks.metrics.results import score_table
 
 FRAMES = 100
 TIMED_REPLICATES = 5

@@ -7,7 +7,7 @@ import lightning as L
 
 from datamodules.console import say
 
-SHOWN = ("train/loss", "val/loss", "val/auc", "val/auc_matched", "val/precision", "val/recall")
+SHOWN = ("train/loss", "val/loss", "val/auc", "val/auc_matched", "val/precision", "val/recall", "val/macro_f1")
 
 
 class History(L.Callback):
@@ -16,17 +16,17 @@ class History(L.Callback):
         self.rows: list[dict[str, float]] = []
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
-        self.started, self.frames = time.perf_counter(), 0
+        self.started, self.items = time.perf_counter(), 0
         self.lr = trainer.optimizers[0].param_groups[0]["lr"]
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        self.frames += len(batch.frames) * trainer.world_size
+        self.items += len(batch) * trainer.world_size
         self.stepped = time.perf_counter()
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
-        speed = self.frames / (self.stepped - self.started)
-        module.log_dict({"speed/frames_per_s": speed, "train/lr": self.lr}, sync_dist=True)
+        speed = self.items / (self.stepped - self.started)
+        module.log_dict({f"speed/{module.UNIT}_per_s": speed, "train/lr": self.lr}, sync_dist=True)
         row = {name: float(value) for name, value in trainer.callback_metrics.items()}
         self.rows.append({"fold": self.fold, "epoch": trainer.current_epoch + 1} | row)
         figures = "  ".join(f"{name} {row[name]:.3f}" for name in SHOWN if name in row)
-        say(f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}  {figures}  {speed:.0f} frames/s")
+        say(f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}  {figures}  {speed:.0f} {module.UNIT}/s")

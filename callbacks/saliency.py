@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from callbacks.anticipation import AnticipationCallback
 from callbacks.collector import Collector, gather
 from callbacks.metrics.saliency import centre_blob, compare
 from datamodules.video.batches import ScoringBatch, ScoringSet
@@ -14,11 +15,13 @@ STILLS = 6
 
 
 class SaliencyCallback(Collector):
+    KEY = AnticipationCallback.KEY
+
     def __init__(self) -> None:
         super().__init__()
         self.stills: list[GazeStill] = []
 
-    def collect(self, data: ScoringSet, batch: ScoringBatch, scores: Scores) -> None:
+    def collect(self, split: str, data: ScoringSet, batch: ScoringBatch, scores: Scores) -> None:
         if scores.maps is None:
             return
         segment, video, predicted = (data.segments[batch.index], data.video_of(batch.index), scores.maps.numpy())
@@ -31,13 +34,11 @@ class SaliencyCallback(Collector):
         )
         for span in segment.spans:
             rows = figures[span.first_scored - segment.start : span.stop - segment.start]
-            self.parts.append(rows.with_columns(split=pl.lit(data.split), sample=pl.lit(span.sample)))
+            self.parts.append(rows.with_columns(split=pl.lit(split), sample=pl.lit(span.sample)))
         if batch.index % max(1, len(data) // STILLS) == 0:  # Evenly spread, and not chosen by merit.
             i = int(np.argmax(timeline.imminent)) if timeline.imminent.any() else len(true) // 2
             frame, time_s = batch.frames[i].cpu().numpy().copy(), timeline.time_s[i]
-            self.stills.append(
-                GazeStill(data.split, video.record.name, time_s, frame, true[i].copy(), predicted[i].copy())
-            )
+            self.stills.append(GazeStill(split, video.record.name, time_s, frame, true[i].copy(), predicted[i].copy()))
 
     def finish(self) -> None:
         super().finish()

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+from collections.abc import Sequence
 from typing import TypeVar
 
 from datamodules.errors import UserError, suggest
@@ -10,14 +11,18 @@ from datamodules.errors import UserError, suggest
 T = TypeVar("T")
 
 
-def public_names(package: str, *, folders: bool) -> list[str]:
-    """The files, or the folders, of a package, spelt with hyphens."""
-    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
-    return sorted(module.name.replace("_", "-") for module in found if module.ispkg == folders)
+def public_names(packages: Sequence[str], *, folders: bool) -> dict[str, str]:
+    """The files, or the folders, of those packages: each one's name with hyphens, and its module."""
+    return {
+        module.name.replace("_", "-"): f"{package}.{module.name}"
+        for package in packages
+        for module in pkgutil.iter_modules(importlib.import_module(package).__path__)
+        if module.ispkg == folders
+    }
 
 
-def find_class(flag: str, name: str, base: type[T], package: str, file: str | None = None) -> type[T]:
-    """The subclass of `base` in `package`/`name` (in its `file`, for a folder), or a user's `module.Class`."""
+def find_class(flag: str, name: str, base: type[T], packages: Sequence[str], file: str | None = None) -> type[T]:
+    """The subclass of `base` in the module `name` (in its `file`, for a folder), or a user's `module.Class`."""
     if "." in name:
         module_name, _, class_name = name.rpartition(".")
         try:
@@ -27,9 +32,9 @@ def find_class(flag: str, name: str, base: type[T], package: str, file: str | No
         if not (inspect.isclass(found) and issubclass(found, base)):
             raise UserError(f"{flag} {name}: not a subclass of {base.__name__}.")
         return found
-    known = public_names(package, folders=file is not None)
+    known = public_names(packages, folders=file is not None)
     if name not in known:
-        raise UserError(f"{flag} {name}: unknown. {suggest(name, known)}")
-    module = importlib.import_module(".".join(filter(None, [package, name.replace("-", "_"), file])))
+        raise UserError(f"{flag} {name}: unknown. {suggest(name.lower(), known)}")
+    module = importlib.import_module(known[name] + (f".{file}" if file else ""))
     classes = (c for _, c in inspect.getmembers(module, inspect.isclass) if c.__module__ == module.__name__)
     return next(c for c in classes if issubclass(c, base))

@@ -70,7 +70,7 @@ def read_rows(path: Path, required: Collection[str]) -> list[Row]:
             continue
         if [column_name(cell) for cell in cells] == header:  # Two files joined end to end.
             continue
-        row = Row(f"{path}, line {line}", dict(zip(header, cells, strict=False)))
+        row = Row(f"{path}, line {line}", dict(zip(header, [*cells, *[""] * len(header)], strict=False)))
         if any(cells[width:]):
             raise row.error(f"more cells than the header has. Put a value with {separator!r} in quotation marks.")
         rows.append(row)

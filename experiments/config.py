@@ -30,6 +30,13 @@ class Config:
     data: dict[str, Any] = field(default_factory=dict)
     trainer: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def simulated(self) -> bool:
+        return self.dataset.startswith("simulated")
+
+    def title(self, fold: int) -> str:
+        return f"Fold {fold} of {self.folds}" if self.folds > 1 else self.name
+
     def plain(self) -> dict[str, Any]:
         """With paths made absolute, so that the run can be repeated from any folder."""
         data = {k: str(v.expanduser().resolve()) if isinstance(v, Path) else v for k, v in self.data.items()}

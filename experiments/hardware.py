@@ -10,7 +10,6 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from datamodules.console import console, say
 from datamodules.errors import UserError
-from datamodules.video.source import VideoSource
 
 # Trainer arguments that the run sets itself, and that are therefore no --trainer.* options.
 MANAGED = {
@@ -29,23 +28,23 @@ MANAGED = {
     "plugins",
     "use_distributed_sampler",
 }
-# Frames in one training pass. On a CPU they keep a run within 4 GB.
-PASS_FRAMES = {"gpu": 800, "half": 100, "float32": 50}
 
 
-def best_precision(device: torch.device) -> str:
+def best_precision(device: torch.device, half_on_cpu: bool) -> str:
     """bfloat16 where the processor has instructions for it, and float16 on older GPUs such as the V100."""
     if device.type == "cuda":
         return "bf16-mixed" if torch.cuda.get_device_capability(device)[0] >= 8 else "16-mixed"
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    native = half_on_cpu and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bf16-mixed" if native else "32-true"
 
 
-def make_trainer(options: dict[str, Any], callbacks: list[L.Callback] | None = None, **managed: Any) -> L.Trainer:
+def make_trainer(
+    options: dict[str, Any], callbacks: list[L.Callback] | None = None, half_on_cpu: bool = True, **managed: Any
+) -> L.Trainer:
     given = {key: value for key, value in options.items() if value is not None}
     if given.get("precision", "32-true") not in ("32", 32, "32-true", "16-mixed", "bf16-mixed"):
         raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
-    if given.get("max_epochs") == 0 or given.get("limit_val_batches") == 0 or given.get("limit_train_batches") == 0:
+    if any(given.get(key, 1) <= 0 for key in ("max_epochs", "limit_val_batches", "limit_train_batches")):
         raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
     given["enable_progress_bar"] = console.is_terminal and given.get("enable_progress_bar", True)
     bar: list[L.Callback] = [RichProgressBar(console_kwargs={"stderr": True})] if given["enable_progress_bar"] else []
@@ -55,7 +54,7 @@ def make_trainer(options: dict[str, Any], callbacks: list[L.Callback] | None = N
     )
     try:
         probe = L.Trainer(**settings)
-        settings.setdefault("precision", best_precision(probe.strategy.root_device))
+        settings.setdefault("precision", best_precision(probe.strategy.root_device, half_on_cpu))
         if isinstance(probe.strategy, DDPStrategy):
             if given.get("strategy", "auto") not in ("auto", "ddp"):
                 raise ValueError("of the strategies for several devices, only ddp is supported")
@@ -66,13 +65,10 @@ def make_trainer(options: dict[str, Any], callbacks: list[L.Callback] | None = N
         raise UserError(f"--trainer options: {error}") from error
 
 
-def divide_batch(source: VideoSource, trainer: L.Trainer) -> tuple[int, int]:
-    """Windows per pass, and passes per optimiser step, that make up the batch over all devices."""
-    per_device = max(1, source.batch_size // trainer.world_size)
-    if per_device * trainer.world_size != source.batch_size:
-        say(f"On {trainer.world_size} devices the batch is {per_device * trainer.world_size} windows.")
-    on_gpu = trainer.strategy.root_device.type == "cuda"
-    frames = PASS_FRAMES["gpu" if on_gpu else "float32" if trainer.precision == "32-true" else "half"]
-    most = source.pass_size or max(1, frames // source.frames.window)
-    size = max(size for size in range(1, most + 1) if per_device % size == 0)
+def divide_batch(batch: int, most: int, trainer: L.Trainer) -> tuple[int, int]:
+    """The size of a pass, at `most`, and the passes per optimiser step that make up the batch over all devices."""
+    per_device = max(1, batch // trainer.world_size)
+    if per_device * trainer.world_size != batch:
+        say(f"On {trainer.world_size} devices the batch is {per_device * trainer.world_size}.")
+    size = max(size for size in range(1, min(most, per_device) + 1) if per_device % size == 0)
     return size, per_device // size

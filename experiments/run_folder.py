@@ -1,6 +1,9 @@
 """A run on disk. Nothing in it names its own location, so it can be moved."""
 
 import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,8 @@ from datamodules.console import is_main_process
 from datamodules.errors import UserError
 from datamodules.files import atomic
 from experiments.config import Config, read_recipe
+
+OWN = ("config.yaml", "splits.json", "checkpoints", "wandb", "predictions.parquet", "metrics.json", "shap_values.csv")
 
 
 def new_folder(out: Path | None, label: str) -> Path:
@@ -30,14 +35,25 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def create(self, config: Config) -> None:
-        """Claim the folder. Of two runs that were started with the same one, the second stops here."""
+    @contextmanager
+    def claimed(self, config: Config) -> Iterator[None]:
+        """Take the folder. If the work fails before it has a checkpoint to keep, leave nothing behind."""
+        existed = self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             with (self.path / "config.yaml").open("x", encoding="utf-8") as file:
                 yaml.safe_dump(config.plain(), file, sort_keys=False, allow_unicode=True)
         except FileExistsError as error:
             raise UserError(f"--out {self.path}: another run has just taken it. Give a new folder.") from error
+        try:
+            yield
+        except BaseException:
+            if not any(self.path.rglob("best.ckpt")):
+                for path in (self.path / name for name in OWN):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+                if not (existed or any(self.path.iterdir())):
+                    self.path.rmdir()
+            raise
 
     def config(self) -> dict[str, Any]:
         if not (self.path / "config.yaml").is_file():
@@ -58,7 +74,10 @@ class RunFolder:
 
     def write(self, name: str, content: pl.DataFrame | dict[str, Any] | str) -> None:
         with atomic(self.path / name) as partial:
-            if isinstance(content, pl.DataFrame):
+            if isinstance(content, pl.DataFrame) and name.endswith(".csv"):
+                # A spreadsheet would run text that starts like a formula.
+                content.with_columns(pl.col(pl.String).str.replace(r"^([=+@\t\r]|-\D)", "'$1")).write_csv(partial)
+            elif isinstance(content, pl.DataFrame):
                 content.write_parquet(partial)
             else:
                 text = content if isinstance(content, str) else json.dumps(content, indent=1, allow_nan=False)

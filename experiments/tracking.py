@@ -36,7 +36,7 @@ class Dashboard:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        simulated = "SIMULATED " if config.dataset == "simulated" else ""
+        simulated = "SIMULATED " if config.simulated else ""
         try:
             self.run = wandb.init(
                 project=os.environ.get("WANDB_PROJECT", "roadrisk"),
@@ -65,6 +65,6 @@ class Dashboard:
         if self.run:
             import wandb
 
-            sections = {name: metrics[name] for name in ("test", "val", "controls", "paper")}
+            sections = {name: metrics.get(name) for name in ("test", "val", "controls", "paper", "cost")}
             self.run.summary.update(_flatten(sections, ""))
             self.run.log({f"report/{name}": wandb.Image(Image.open(io.BytesIO(png))) for name, png in pictures.items()})

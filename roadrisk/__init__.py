@@ -1,3 +1,3 @@
-"""Accident anticipation from dashcam video, measured so that a number can be trusted."""
+"""Accident anticipation from dashcam video, and injury severity from crash records."""
 
 __version__ = "0.1.0"

@@ -19,6 +19,6 @@ class Brightness(AnticipationNetwork):
 
 
 class MarkDetector(AnticipationModule):
-    def __init__(self, frames, **kwargs):
-        super().__init__(frames, **kwargs)
+    def __init__(self, inputs, **kwargs):
+        super().__init__(inputs, **kwargs)
         self.network = Brightness()

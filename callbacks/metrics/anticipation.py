@@ -8,7 +8,7 @@ import polars as pl
 from callbacks.metrics import saliency
 from callbacks.metrics.frames import Frames, running_max
 from callbacks.metrics.ranking import Ranking, Scored, ratio
-from datamodules.video.labels import Floats, Mask
+from datamodules.arrays import Floats, Mask
 
 HORIZONS_S = (0.5, 1.0, 1.5)
 BAND_S = 0.5
@@ -42,7 +42,7 @@ class Anticipation:
         self.frames, self.risk, self.alarm = frames, risk, risk >= threshold
         timeline = frames.timeline
         lead, self.normal, imminent = timeline.lead_s, timeline.normal, timeline.imminent
-        position = np.unique(np.round(frames.offset_s, 3), return_inverse=True)[1]
+        position = frames.position
         self.overall = self._rank(imminent)
         self.matched = Ranking(self._side(imminent, position), self._side(self.normal, position), frames.groups)
         self.bands = {h: self._rank((lead > h) & (lead <= h + BAND_S)) for h in HORIZONS_S}

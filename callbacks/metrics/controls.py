@@ -3,7 +3,7 @@
 import numpy as np
 
 from callbacks.metrics.frames import Frames
-from datamodules.video.labels import Floats
+from datamodules.arrays import Floats
 
 
 def _ramp(seconds: Floats) -> Floats:

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from datamodules.video.labels import Floats, Timeline
+from datamodules.arrays import Floats
+from datamodules.video.labels import Timeline
 
 
 def running_max(values: Floats, run: np.ndarray) -> Floats:
@@ -29,6 +30,7 @@ class Frames:
         )
         self.groups = int(self.group.max()) + 1
         self.offset_s: Floats = derived["offset_s"].to_numpy()
+        self.position = np.unique(np.round(self.offset_s, 3), return_inverse=True)[1]
         self.period_s: float = derived.select(pl.col("step_s").median()).item() or np.nan
         self.timeline = Timeline(*(self.column(name) for name in ("time_s", "accident_s", "onset_s")))
 

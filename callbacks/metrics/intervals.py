@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import gammaincinv
 
-from datamodules.video.labels import Floats
+from datamodules.arrays import Floats
 
 REPLICATES = 1000
 AT_ONCE = 50

@@ -8,7 +8,7 @@ import numpy as np
 
 from callbacks.metrics.frames import Frames, running_max
 from callbacks.metrics.ranking import plain_curve
-from datamodules.video.labels import Floats, Mask
+from datamodules.arrays import Floats, Mask
 
 DAD_SCALE_S = 5.0
 DRIVE_THRESHOLDS = np.array([1e-6, *np.arange(1, 10) * 0.1, 1 - 1e-6])

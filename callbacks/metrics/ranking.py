@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from datamodules.video.labels import Floats
+from datamodules.arrays import Floats
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

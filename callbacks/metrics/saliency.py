@@ -3,7 +3,7 @@
 import numpy as np
 
 from callbacks.metrics.ranking import ratio
-from datamodules.video.labels import Floats
+from datamodules.arrays import Floats
 
 NAMES = ("kl", "cc", "sim", "s_auc")
 FLOOR, EPSILON = 1e-6, 2.2204e-16

@@ -30,6 +30,9 @@ class TrainingBatch:
     lengths: list[int]
     sentences: list[str]  # one per window; empty where absent or dropped
 
+    def __len__(self) -> int:
+        return len(self.frames)
+
     def pin_memory(self) -> "TrainingBatch":
         return replace(self, frames=self.frames.pin_memory(), gaze=self.gaze.pin_memory())
 
@@ -77,8 +80,8 @@ class TrainingSet(Dataset[TrainingBatch]):
 class ScoringSet(Dataset[ScoringBatch]):
     """The segments of one split."""
 
-    def __init__(self, split: str, videos: Sequence[Video], source: VideoSource) -> None:
-        self.split, self.videos = split, videos
+    def __init__(self, videos: Sequence[Video], source: VideoSource) -> None:
+        self.videos = videos
         self.segments: list[Segment] = segments(videos, source.frames, text=source.text)
 
     def __len__(self) -> int:

@@ -32,6 +32,12 @@ class Video:
     missing_bytes: int = 0
     count: int = 0
     digest: str = ""
+    # The name by which a run remembers the video's group.
+    known_as: str = ""
+
+    @property
+    def identities(self) -> set[str]:
+        return {self.digest, self.known_as}
 
     def timeline(self, start: int, stop: int, events: tuple[Event, ...] | None = None) -> Timeline:
         times = np.round(np.arange(start, stop) / self.entries["frames"].spec.rate, 6)
@@ -67,10 +73,6 @@ class Corpus:
     catalog: Catalog
     videos: list[Video]
     skipped: dict[str, str]
-
-    def identities(self, video: Video) -> set[str]:
-        """What a run remembers of a video: its bytes, and its group's name within the dataset."""
-        return {video.digest, f"{self.catalog.namespace}:{video.record.group}"}
 
 
 def _plan(source: VideoSource, cache: Path, video: Video) -> None:
@@ -143,10 +145,17 @@ def _check_space(cache: Path, videos: list[Video]) -> None:
     say(f"Caching {sum(video.missing_bytes > 0 for video in videos)} videos: {sizes}.")
 
 
+def _known_as(record: VideoRecord, catalog: Catalog) -> str:
+    """A group that a user has named is the same drive in any folder. A file's name means little outside its own."""
+    return f"{catalog.namespace if record.group == record.name else 'group'}:{record.group}"
+
+
 def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
     """Cache what is not cached yet. Stops on bad videos, unless the user chose to skip them."""
     cache, bad = source.cache, {record.name: record.problem for record in catalog.records if record.problem}
-    videos = [Video(record) for record in catalog.records if record.name not in bad]
+    videos = [
+        Video(record, known_as=_known_as(record, catalog)) for record in catalog.records if record.name not in bad
+    ]
     videos = _keep_good(partial(_plan, source, cache), videos, "Checking videos", bad)
     _check_space(cache, videos)
     if bad and not source.skip_bad and any(video.missing_bytes for video in videos):

@@ -47,7 +47,7 @@ class VideoDataModule(L.LightningDataModule):
     def __init__(self, source: VideoSource, splits: Mapping[str, Sequence[Video]], seed: int, pass_size: int) -> None:
         super().__init__()
         self.source, self.splits, self.seed, self.pass_size = source, splits, seed, pass_size
-        self.scoring = {name: ScoringSet(name, splits[name], source) for name in splits if name != "train"}
+        self.scoring = {name: ScoringSet(splits[name], source) for name in splits if name != "train"}
 
     def check_classes(self, names: Sequence[str]) -> None:
         """Refuse splits on which training or the headline metrics would mean nothing."""

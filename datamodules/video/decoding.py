@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from scipy.io import loadmat
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".mat")
+RAW_SUFFIXES = (".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg")  # Streams without timestamps.
 MAX_HOURS = 12
 CLOCK_SLACK_S = 1e-3  # Some containers round timestamps to milliseconds.
 CUT_OFF_SLACK_S = 0.5
@@ -44,13 +46,14 @@ def frame_files(folder: Path) -> list[str]:
     if not names:
         raise BadVideo("a folder without images")
     numbered = sorted(([int(n) for n in re.findall(r"\d+", name)], name) for name in names)
-    # A lost frame would move every later one, and the accident with them. Uneven steps with
-    # no run of consecutive numbers are timestamps, and pass.
-    steps = [(b[-1] - a[-1], name) for (a, name), (b, _) in pairwise(numbered) if a and b and a[:-1] == b[:-1]]
-    if any(step <= 1 for step, _ in steps):
-        for step, name in steps:
-            if step != 1:
-                raise BadVideo(f"frames are {'missing' if step else 'doubled'} after {name}")
+    if len(names) > 1 and not numbered[0][0]:
+        raise BadVideo(f"{numbered[0][1]} has no frame number")
+    # A lost frame would move every later one, and the accident with them. Timestamps may step a little unevenly.
+    steps = [(b[-1] - a[-1], name) for (a, name), (b, _) in pairwise(numbered) if a[:-1] == b[:-1]]
+    usual = statistics.median_low(step for step, _ in steps) if steps else 1
+    for step, name in steps:
+        if not 0 < step <= 1.5 * usual:
+            raise BadVideo(f"frames are {'missing' if step else 'doubled'} after {name}")
     return [name for _, name in numbered]
 
 
@@ -94,13 +97,17 @@ def _pictures(path: Path) -> list[Picture] | None:
     return [partial(_draw_point, *point) for point in _read_points(path)] if path.suffix == ".txt" else None
 
 
+def needs_rate(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in (*RAW_SUFFIXES, ".txt")
+
+
 def measure(path: Path, fps: float | None) -> Length:
     """A video's length as its header or its folder gives it, without decoding."""
     if not path.exists():
         raise BadVideo("absent")
-    if (pictures := _pictures(path)) is not None:
-        if fps is None:
-            raise BadVideo("frames without timestamps, which need an fps column or --data.fps")
+    if fps is None and needs_rate(path):
+        raise BadVideo("frames without timestamps, which need an fps column or --data.fps")
+    if fps and (pictures := _pictures(path)) is not None:
         return Length(len(pictures), len(pictures) / fps)
     with _video_stream(path) as (container, stream):
         frames = stream.frames or sum(packet.size > 0 for packet in container.demux(stream))

@@ -4,17 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from datamodules.arrays import Floats, Mask
 from datamodules.video.records import Event
 
 IMMINENT_S = 1.0
 NORMAL_BEFORE_S = 2.0
 TRAINED_AFTER_S = 1.0
 AFTERMATH_S = 5.0
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 @dataclass

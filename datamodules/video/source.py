@@ -1,17 +1,15 @@
 """The base of every video dataset: the `--data.*` options, and the one method that a reader adds."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 from platformdirs import user_cache_path
 
-from datamodules.errors import UserError
-from datamodules.registry import find_class
+from datamodules.errors import UserError, check_range
+from datamodules.source import Source
 from datamodules.video.records import Catalog
-
-READERS = "datamodules.video.readers"
 
 
 @dataclass(frozen=True)
@@ -28,27 +26,25 @@ class FrameSpec:
         """Frames in a window."""
         return round(self.window_s * self.rate)
 
+    def plain(self) -> dict[str, Any]:
+        return asdict(self)
 
-def check_range(flag: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise UserError(f"{flag} {value}: must be from {low:g} to {high:g}.")
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "FrameSpec":
+        return cls(**plain)
 
 
 @dataclass
-class VideoSource(ABC):
+class VideoSource(Source):
     """Options of a video dataset.
 
     Args:
-        root: The dataset's folder. It is only read.
         fps: Frame rate of videos that are folders of frames.
         size: Side of the square that frames are resized to, a multiple of 32.
         rate: Frames per second that the model sees.
         window_s: Seconds of the past that a score is made from.
         bilateral: Apply the bilateral filter.
         cache_dir: Where decoded frames are kept. Default: the user's cache folder.
-        skip_bad: Leave out absent, corrupt and mislabelled videos, and record them in the run.
-        val_fraction: Share of the groups held out for validation, where the dataset names none.
-        test_fraction: Share of the groups held out for testing, where the dataset names none. May be 0.
         batch_size: Windows per optimiser step, over all devices.
         pass_size: Windows per forward pass; gradients add up to the batch. Default: what suits the device.
         windows: Draw training windows afresh in each epoch, or use those that the dataset lists.
@@ -59,16 +55,15 @@ class VideoSource(ABC):
         workers: Loader processes per device. Default: none on a CPU, up to 12 on a GPU.
     """
 
-    root: Path | None = None
+    task = "anticipation"
+    OF_THE_FOLDER: ClassVar[tuple[str, ...]] = (*Source.OF_THE_FOLDER, "fps")
+
     fps: float | None = None
     size: int = FrameSpec.size
     rate: float = FrameSpec.rate
     window_s: float = FrameSpec.window_s
     bilateral: bool = FrameSpec.bilateral
     cache_dir: Path | None = None
-    skip_bad: bool = False
-    val_fraction: float = 0.15
-    test_fraction: float = 0.2
     batch_size: int = 16
     pass_size: int | None = None
     windows: Literal["drawn", "listed"] = "drawn"
@@ -79,13 +74,12 @@ class VideoSource(ABC):
     workers: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         ranges = {
             "fps": (0.1, 1000),
             "size": (32, 1024),
             "rate": (1, 120),
             "window_s": (1, 60),
-            "val_fraction": (0.01, 0.9),
-            "test_fraction": (0, 0.9),
             "batch_size": (1, 4096),
             "pass_size": (1, 4096),
             "text_dropout": (0, 1),
@@ -95,8 +89,6 @@ class VideoSource(ABC):
             check_range(f"--data.{name}", getattr(self, name), low, high)
         if self.size % 32:
             raise UserError(f"--data.size {self.size}: must be a multiple of 32.")
-        if self.val_fraction + self.test_fraction >= 1:
-            raise UserError("--data.val_fraction and --data.test_fraction leave nothing to train on.")
 
     @abstractmethod
     def read(self, seed: int) -> Catalog:
@@ -107,22 +99,8 @@ class VideoSource(ABC):
         return FrameSpec(self.size, self.rate, self.window_s, self.bilateral)
 
     @property
-    def folder(self) -> Path:
-        """`root`, which must have been given and must exist."""
-        if self.root is None:
-            raise UserError("--data.root is missing: give the dataset's folder (DATA= with make).")
-        root = self.root.expanduser()
-        if not root.is_dir():
-            raise UserError(f"--data.root {root}: {'not a folder' if root.exists() else 'no such folder'}.")
-        return root.resolve()
-
-    @property
     def cache(self) -> Path:
         cache = (self.cache_dir or user_cache_path("roadrisk")).expanduser().resolve()
         if self.root is not None and cache.is_relative_to(self.folder):
             raise UserError(f"The cache {cache} is inside the dataset. Give another --data.cache_dir.")
         return cache
-
-
-def find_source(dataset: str) -> type[VideoSource]:
-    return find_class("--dataset", dataset, VideoSource, READERS)  # type: ignore[type-abstract]

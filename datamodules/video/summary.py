@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from datamodules.video.corpus import list_problems
 from datamodules.video.partition import assign_splits
 from datamodules.video.records import Catalog
 from datamodules.video.source import VideoSource
+
+NAMES_SHOWN = 10
 
 
 def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any]:
     """Counts of videos, and of samples by split. Listed splits are shown as listed, before validation is carved."""
     records = catalog.records
-    drawn = {} if any(record.split for record in records) else assign_splits(records, source, seed)[0]
+    drawn = assign_splits(records, source, seed)[0]
     splits = {name: {"videos": 0, "positive": 0, "negative": 0} for name in ("train", "val", "test")}
     for record in records:
         counts = splits[record.split or drawn[record.group]]
@@ -33,3 +36,23 @@ def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any
         "missing_videos": missing,
         "refused": {record.name: record.problem for record in records if record.problem and record.path.exists()},
     }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    lines = [
+        "{videos} videos in {groups} groups, with {events} accidents; {with_text} have a sentence "
+        "and {with_gaze} gaze maps.".format_map(summary),
+        f"{'split':8}{'videos':>8}{'positive':>10}{'negative':>10}",
+        *(
+            "{:8}{videos:8}{positive:10}{negative:10}".format(name, **counts)
+            for name, counts in summary["splits"].items()
+        ),
+    ]
+    if missing := summary["missing_videos"]:
+        more = " ... (--json lists all)" if len(missing) > NAMES_SHOWN else ""
+        lines.append(f"{len(missing)} videos are missing: {', '.join(missing[:NAMES_SHOWN])}{more}")
+    if summary["refused"]:
+        lines += [f"{len(summary['refused'])} videos cannot be used:", list_problems(summary["refused"])]
+    if cache := summary.get("cache"):
+        lines.append(f"{cache['videos']} videos are cached: {cache['bytes'] / 1e9:.2f} GB in {cache['folder']}.")
+    return "\n".join(lines + summary["notes"])

@@ -1,20 +1,18 @@
-"""The LightningModule of every video model: loss, optimiser, and scoring through encoder and head."""
+"""The LightningModule of every video model: its loss, and scoring through encoder and head."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-import lightning as L
 import torch
-from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from torch.optim import lr_scheduler
 
-from datamodules.errors import UserError, suggest
+from datamodules.errors import check_range
 from datamodules.video.batches import ScoringBatch, TrainingBatch
-from datamodules.video.source import FrameSpec, check_range
+from datamodules.video.source import FrameSpec
 from lightning_modules.anticipation.network import AnticipationNetwork, Encoded
+from lightning_modules.base import Module
 
 CPU_CHUNK, GPU_CHUNK = 64, 1024
 
@@ -24,56 +22,43 @@ class Scores(NamedTuple):
     maps: Tensor | None  # (N, 64, 64) probabilities
 
 
-class AnticipationModule(L.LightningModule):
+class AnticipationModule(Module):
     """A model's folder subclasses this, and sets `network`.
 
     Args:
-        frames: How video becomes input. Set by the run, from `--data.*`.
-        lr: Adam's learning rate.
-        lr_scales: Factors on `lr` for parts of the network, by attribute name.
-        schedule: Halve the rate when validation stalls, divide it by 10 every 5 epochs, or warm up and anneal.
+        inputs: How video becomes input. Set by the run, from `--data.*`.
         monitor: The validation metric that picks the best checkpoint and stops training.
-        patience: Epochs without a better `monitor` before training stops.
         positive_weight: Weight of the accident class in the loss.
         gaze_weight: Weight of the gaze maps' KL divergence in the loss.
         threshold: A fixed alarm threshold. Default: the one with the best F1 on validation.
     """
 
+    task = "anticipation"
+    Inputs = FrameSpec
+    FITTED = ("threshold",)
+    UNIT = "frames"
     network: AnticipationNetwork
 
     def __init__(
         self,
-        frames: FrameSpec,
-        lr: float = 1e-4,
-        lr_scales: dict[str, float] | None = None,
-        schedule: Literal["plateau", "step", "cosine"] = "plateau",
+        inputs: FrameSpec,
         monitor: Literal["auc", "ap", "auc_matched", "mauc", "loss"] = "auc",
-        patience: int = 15,
         positive_weight: float = 1.0,
         gaze_weight: float = 0.2,
         threshold: float | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__()
-        check_range("--model.lr", lr, 0, 1)
-        check_range("--model.patience", patience, 1, 10_000)
+        super().__init__(monitor, **kwargs)
         check_range("--model.positive_weight", positive_weight, 1e-3, 1e3)
         check_range("--model.gaze_weight", gaze_weight, 0, 1e3)
         check_range("--model.threshold", threshold, 0, 1)
-        self.frames, self.lr, self.lr_scales, self.schedule = frames, lr, lr_scales or {}, schedule
-        self.monitor, self.patience = f"val/{monitor}", patience
-        self.monitor_mode: Literal["min", "max"] = "min" if monitor == "loss" else "max"
-        self.positive_weight, self.gaze_weight = positive_weight, gaze_weight
+        self.frames, self.positive_weight, self.gaze_weight = inputs, positive_weight, gaze_weight
         self.fits_threshold = threshold is None
         self.threshold = 0.5 if threshold is None else threshold
         self.trains_maps = False
-        # What rebuilds this model, and what it was fitted on. See checkpoints.py.
-        self.card: dict[str, Any] = {}
 
     def adapt(self, *, text: bool, gaze: bool) -> None:
         """Get ready to train on data that has, or lacks, sentences and gaze maps."""
-        parts = dict(self.network.named_children())
-        for name in self.lr_scales.keys() - parts.keys():
-            raise UserError(f"--model.lr_scales: the network has no part {name}. {suggest(name, parts)}")
         self.trains_maps = gaze and self.gaze_weight > 0
         self.network.adapt(text=text, gaze=self.trains_maps)
 
@@ -128,26 +113,3 @@ class AnticipationModule(L.LightningModule):
 
     def test_step(self, batch: ScoringBatch, batch_idx: int, dataloader_idx: int = 0) -> Any:
         return self.score(batch, maps=batch.has_gaze)
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        by_rate: dict[float, list[Tensor]] = {}
-        for name, weight in self.network.named_parameters():
-            if weight.requires_grad:
-                by_rate.setdefault(self.lr * self.lr_scales.get(name.split(".")[0], 1), []).append(weight)
-        groups = [{"params": weights, "lr": rate} for rate, weights in by_rate.items()]
-        optimizer = torch.optim.Adam(groups)
-        schedule: Any
-        if self.schedule == "plateau":
-            plateau = lr_scheduler.ReduceLROnPlateau(optimizer, self.monitor_mode, 0.5, self.patience // 3)
-            every = self.trainer.check_val_every_n_epoch or 1
-            schedule = {"scheduler": plateau, "monitor": self.monitor, "frequency": every}
-        elif self.schedule == "step":
-            schedule = lr_scheduler.StepLR(optimizer, 5, 0.1)
-        else:
-            steps = max(int(self.trainer.estimated_stepping_batches), 20)
-            cosine = lr_scheduler.OneCycleLR(optimizer, list(by_rate), steps, pct_start=0.1, cycle_momentum=False)
-            schedule = {"scheduler": cosine, "interval": "step"}
-        return {"optimizer": optimizer, "lr_scheduler": schedule}
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["roadrisk"] = self.card | {"threshold": self.threshold}

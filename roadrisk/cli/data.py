@@ -1,55 +1,55 @@
-"""`roadrisk data`."""
+"""`roadrisk data`. Each job's code is imported when it is needed, so a table never loads the video stack."""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
+from datamodules.errors import check_range
 from datamodules.registry import public_names
-from datamodules.video.corpus import list_problems, prepare
-from datamodules.video.source import READERS, find_source
-from datamodules.video.summary import summarise
-from roadrisk.cli.options import Parser, subject
+from datamodules.source import READERS, find_source
+from roadrisk.cli.options import MAX_SEED, Parser, subject
 
 USAGE = "data DATASET"
-NAMES_SHOWN = 10
+
+
+def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    from datamodules.video.corpus import prepare
+    from datamodules.video.summary import describe, summarise
+
+    check_range("--seed", options["seed"], 0, MAX_SEED)
+    catalog = source.read(options["seed"])
+    summary = summarise(source, catalog, options["seed"])
+    if options["prepare"]:
+        corpus = prepare(source, catalog)
+        size = sum(entry.path.stat().st_size for video in corpus.videos for entry in video.entries.values())
+        summary |= {
+            "cache": {"folder": str(source.cache), "videos": len(corpus.videos), "bytes": size},
+            "skipped": corpus.skipped,
+        }
+    return summary, describe(summary)
+
+
+def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    from datamodules.tabular.summary import describe, summarise
+
+    if options["download"]:
+        source.download()
+    summary = summarise(source.read())
+    return summary, describe(summary)
 
 
 def run(argv: Sequence[str]) -> None:
     dataset, argv = subject(argv, USAGE, "videos")
     reader = find_source(str(dataset))
     known = ", ".join(public_names(READERS, folders=False))
-    parser = Parser(USAGE, f"Say what a dataset holds and lacks. Datasets: {known}.")
+    parser = Parser(USAGE, f"Say what a dataset holds and lacks. Datasets, each with its own --help: {known}.")
     parser.add("json", action="store_true", help="Print JSON.")
-    parser.add("prepare", action="store_true", help="Check every video and build the frame cache.")
-    parser.add("seed", type=int, default=0, help="Seed of the splits.")
+    if reader.task == "anticipation":
+        parser.add("prepare", action="store_true", help="Check every video and build the frame cache.")
+        parser.add("seed", type=int, default=0, help="Seed of the splits.")
+    else:
+        parser.add("download", action="store_true", help="First fetch the publisher's files into --data.root.")
     parser.add_section("data", reader)
     options = parser.parse(argv, {}, "")
-    source = reader(**options["data"])
-    catalog = source.read(options["seed"])
-    summary = summarise(source, catalog, options["seed"])
-    if options["prepare"]:
-        corpus = prepare(source, catalog)
-        size = sum(entry.path.stat().st_size for video in corpus.videos for entry in video.entries.values())
-        cache = {"folder": str(source.cache), "videos": len(corpus.videos), "bytes": size}
-        summary |= {"cache": cache, "skipped": corpus.skipped}
-    print(json.dumps(summary, indent=1) if options["json"] else _describe(summary))
-
-
-def _describe(summary: dict[str, Any]) -> str:
-    lines = [
-        "{videos} videos in {groups} groups, with {events} accidents; {with_text} have a sentence "
-        "and {with_gaze} gaze maps.".format_map(summary),
-        f"{'split':8}{'videos':>8}{'positive':>10}{'negative':>10}",
-        *(
-            "{:8}{videos:8}{positive:10}{negative:10}".format(name, **counts)
-            for name, counts in summary["splits"].items()
-        ),
-    ]
-    if missing := summary["missing_videos"]:
-        more = " ... (--json lists all)" if len(missing) > NAMES_SHOWN else ""
-        lines.append(f"{len(missing)} videos are missing: {', '.join(missing[:NAMES_SHOWN])}{more}")
-    if summary["refused"]:
-        lines += [f"{len(summary['refused'])} videos cannot be used:", list_problems(summary["refused"])]
-    if cache := summary.get("cache"):
-        lines.append(f"{cache['videos']} videos are cached: {cache['bytes'] / 1e9:.2f} GB in {cache['folder']}.")
-    return "\n".join(lines + summary["notes"])
+    summary, text = (_videos if reader.task == "anticipation" else _table)(reader(**options["data"]), options)
+    print(json.dumps(summary, indent=1) if options["json"] else text)

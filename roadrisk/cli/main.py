@@ -12,6 +12,7 @@ COMMANDS = {
     "data": "say what a dataset holds and lacks; build its cache",
     "train": "fit a recipe, test its best checkpoint and write a report",
     "test": "evaluate a run, also on other data",
+    "explain": "attribute a severity model's probabilities to its variables",
 }
 
 

@@ -2,14 +2,19 @@
 
 import argparse
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import jsonargparse
 
 from datamodules.errors import UserError, suggest
+from datamodules.source import Source, find_source
 
 HELP = {"-h", "--help"}
+MAX_SEED = 2**32 - 1
+SIMULATED = {"anticipation": "simulated", "severity": "simulated-table"}
+WITH_A_PATH = {"anticipation": "videos", "severity": None}
 
 
 class _Peek(argparse.ArgumentParser):
@@ -34,13 +39,31 @@ def subject(argv: Sequence[str], usage: str, example: str | None) -> tuple[str |
     raise UserError(f"usage: roadrisk {usage} [options]")
 
 
-def choose_dataset(given: Mapping[str, str], dataset: str | None, root: str | None) -> str:
-    """The flag, else the recipe's dataset. A path always means real data, and no path the simulator."""
-    if "dataset" in given:
-        return given["dataset"]
-    if dataset in (None, "simulated"):
-        return "videos" if "data.root" in given or root else "simulated"
-    return str(dataset)
+def choose_data(
+    task: str, given: Mapping[str, str], recipe: Mapping[str, Any]
+) -> tuple[str, type[Source], dict[str, Any]]:
+    """The dataset, its reader, and those of the recipe's data options that still hold for it.
+
+    A path always means real data, and no path the simulator.
+    """
+    old, data = recipe.get("dataset"), recipe["data"]
+    dataset = given.get("dataset", old)
+    if "dataset" not in given and (old is None or str(old).startswith("simulated")):
+        dataset = WITH_A_PATH[task] if "data.root" in given or data.get("root") else SIMULATED[task]
+    if dataset is None:
+        raise UserError("--data.root was given without --dataset. Name it, such as --dataset stats19.")
+    dataset = SIMULATED[task] if dataset == "simulated" else str(dataset)
+    reader = find_source(dataset)
+    if reader.task != task:
+        raise UserError(f"--dataset {dataset}: is data for {reader.task} models, and this one is for {task}.")
+    if dataset != (old or dataset):
+        data = {key: value for key, value in data.items() if key in {field.name for field in fields(reader)}}
+    root = given.get("data.root", data.get("root"))
+    if dataset != (old or dataset) or (
+        data.get("root") and Path(root).expanduser().resolve() != Path(data["root"]).resolve()
+    ):
+        data = {key: value for key, value in data.items() if key not in reader.OF_THE_FOLDER}
+    return dataset, reader, data
 
 
 class Parser:
@@ -61,8 +84,10 @@ class Parser:
     def add_section(self, section: str, cls: type, skip: Collection[str] = ()) -> None:
         self.flags += self.parser.add_class_arguments(cls, section, skip=set(skip), instantiate=False)
 
-    def add_output(self) -> None:
+    def add_out(self) -> None:
         self.add("out", type=Path | None, help="A new folder for the results. Default: one under runs/.")
+
+    def add_wandb(self) -> None:
         modes = Literal["offline", "online", "disabled"]
         self.add("wandb", type=modes, default="offline", help="Only `online` uploads anything.")
 

@@ -7,9 +7,9 @@ from scipy.stats import chi2
 from sklearn.metrics import average_precision_score, f1_score, precision_score, recall_score, roc_auc_score
 
 from callbacks.metrics.anticipation import Anticipation, best_threshold
+from callbacks.metrics.anticipation_results import score_table
 from callbacks.metrics.frames import Frames
 from callbacks.metrics.intervals import bootstrap, poisson
-from callbacks.metrics.results import score_table
 
 
 def video(name, risk, accident=None, onset=None, start=0.0, sample=None, group=None):

@@ -72,3 +72,24 @@ def test_a_truncated_file_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(BadVideo, match=r"corrupt|cut off"):
         picked(path)
+
+
+@pytest.mark.parametrize(
+    ("stems", "problem"),
+    [("0 5 10 40 45", "missing after 10"), ("1 2 3 thumbnail", "no frame number"), ("0 33 67 100 133", None)],
+)
+def test_a_folder_s_numbers_must_step_evenly(tmp_path, stems, problem):
+    for stem in stems.split():
+        (tmp_path / f"{stem}.png").touch()
+    if problem:
+        with pytest.raises(BadVideo, match=problem):
+            frame_files(tmp_path)
+    else:
+        assert frame_files(tmp_path) == [f"{stem}.png" for stem in stems.split()]
+
+
+def test_a_raw_stream_needs_its_rate(tmp_path):
+    path = save(tmp_path / "camera.h264", numbered(30), 30)
+    with pytest.raises(BadVideo, match="fps"):
+        measure(path, None)
+    assert picked(path, 30) == [0, 6, 12, 18, 24]

@@ -6,11 +6,13 @@ import polars as pl
 import pytest
 
 from datamodules.errors import UserError
+from datamodules.source import find_source
 from datamodules.video.batches import ScoringSet, TrainingSet
 from datamodules.video.corpus import prepare
 from datamodules.video.lotvs.folders import VideoId
 from datamodules.video.lotvs.join import align, mismatches
-from datamodules.video.source import find_source
+from datamodules.video.lotvs.lists import read_windows
+from datamodules.video.records import Event, ListedWindow
 from datamodules.video.windows import WindowDraw, samples
 from tests import layouts
 from tests.footage import is_marked, marked, save
@@ -85,7 +87,7 @@ def test_a_video_in_two_official_splits_is_only_tested(laid_out):
 
 def test_overlapping_windows_encode_each_frame_once(laid_out):
     options = laid_out(layouts.mini)
-    data = ScoringSet("test", corpus_of(options).videos[:1], source_of(options))
+    data = ScoringSet(corpus_of(options).videos[:1], source_of(options))
     (batch,) = (data[i] for i in range(len(data)))
     assert [stop - start for start, stop in batch.spans] == [25] * 4 and len(batch.frames) == 29
     assert len({span.sample for span in data.segments[0].spans}) == 4
@@ -162,3 +164,32 @@ def test_an_equal_length_under_the_same_id_can_still_be_another_video():
     totals = {VideoId(5, 1 + i): n for i, n in enumerate(lengths)}
     assert "the sheet's 5/002" in mismatches(counts, totals)[VideoId(5, 3)]
     assert align({VideoId(5, 3): 210}, totals) == {}
+
+
+def test_mini_pairs_with_the_small_release_though_it_repeats_a_video(laid_out, tmp_path):
+    small = shutil.copytree(laid_out(layouts.dada_small)["root"], tmp_path / "small")
+    shutil.copy(small / "testing/rgb_videos/5/004.avi", small / "validation/rgb_videos/5")
+    videos = corpus_of(laid_out(layouts.mini_with_dada), dada=small).videos
+    assert [set(video.entries) for video in videos] == [{"frames", "gaze", "fixations"}] * 6
+
+
+def test_old_frames_without_their_lists_are_still_known_as_old(tmp_path):
+    options = layouts.dada_54_frames(tmp_path / "set")
+    for path in options["root"].glob("*.json"):
+        path.unlink()
+    found = [(video.record.name, video.record.events[0].accident_s) for video in corpus_of(options).videos]
+    assert found == [(name, accident / 30) for name, _, accident in layouts.CLIPS]
+
+
+def test_mini_refuses_a_folder_that_lacks_its_first_frames(laid_out, tmp_path):
+    root = shutil.copytree(laid_out(layouts.mini)["root"], tmp_path / "set")
+    for frame in range(3):
+        (root / f"testing/rgb_videos/5/004/004_frame_{frame}.jpg").unlink()
+    with pytest.raises(UserError, match="5/004: its frames start at 004_frame_3"):
+        corpus_of({"dataset": "cap", "root": root})
+
+
+@pytest.mark.parametrize("line", ["{},a car", '"{}","a car"', "{};a car;", "{}\ta car\n,,"])
+def test_a_list_that_a_spreadsheet_saved(tmp_path, line):
+    (tmp_path / "list.txt").write_text(line.format("1/002 1 0 149 135"))
+    assert read_windows(tmp_path / "list.txt", 30) == {VideoId(1, 2): [ListedWindow(0, 5, Event(4.5), "a car")]}

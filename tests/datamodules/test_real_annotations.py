@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from callbacks.metrics.results import score_table
+from callbacks.metrics.anticipation_results import score_table
 from datamodules.video.decoding import ticks_before
 from datamodules.video.lotvs.folders import OLD_NUMBERING
 from datamodules.video.readers.cap import Cap

@@ -4,7 +4,7 @@ from torch.nn import functional as F
 
 from datamodules.video.batches import ScoringBatch, TrainingBatch
 from datamodules.video.source import FrameSpec
-from lightning_modules.anticipation import checkpoints
+from lightning_modules import checkpoints
 from lightning_modules.anticipation.ear.ccpm import PositionAwareAttention
 from lightning_modules.anticipation.ear.layers import CGFN, MHSA, dot_product_attention
 from lightning_modules.anticipation.ear.stems import PatchEmbedding

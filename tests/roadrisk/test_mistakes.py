@@ -29,9 +29,13 @@ from tests.footage import marked, save
         ("--protocol loose", "--protocol"),
         ("--folds 50", "only 8 groups"),
         ("--init nowhere", "nowhere: not a run"),
+        ("--trainer.limit_train_batches 0.01", "limit_train_batches"),
+        ("--trainer.val_check_interval 50", "val_check_interval"),
+        ("--trainer.max_epochs -1", "must be above 0"),
+        ("--dataset stats19", "data for severity models"),
     ],
 )
-def test_a_wrong_flag_is_named_before_anything_is_written(refused, small, tmp_path, flags, message):
+def test_a_wrong_flag_is_named_and_nothing_is_left(refused, small, tmp_path, flags, message):
     scenes = [] if "--data" in flags.split()[0] else ["--data.scenes=8"]
     assert message in refused("train", "ear", *small, *scenes, *flags.split(), "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()

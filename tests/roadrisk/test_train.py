@@ -10,9 +10,9 @@ import torch
 import yaml
 from polars.testing import assert_frame_equal
 
-from callbacks.metrics.results import score_table
+from callbacks.metrics.anticipation_results import score_table
 from datamodules.video.simulator.dataset import write_dataset
-from lightning_modules.anticipation import checkpoints
+from lightning_modules import checkpoints
 from tests.footage import marked, save
 
 COLUMNS = ["split", "sample", "video", "group", "time_s", "risk", "accident_s", "onset_s"]
@@ -170,3 +170,22 @@ def test_accident_free_footage_gives_a_false_alarm_rate(cli, trained, tmp_path):
     assert result["test"]["auc"] is None and result["test"]["normal_hours"] == pytest.approx(140 / 3600)
     # Every window of a still picture is the same, across the seam between two segments too.
     assert predictions(tmp_path / "out")["risk"][30:].std() < 1e-3
+
+
+def test_a_limit_on_steps_still_gives_a_whole_run(cli, small, scenes, tmp_path):
+    cli("train", "ear", "--data.root", scenes, *small, "--trainer.max_steps=1", "--out", tmp_path)
+    assert metrics(tmp_path)["test"]["auc"] is not None
+
+
+def test_another_folder_shares_the_run_s_groups_but_not_its_frame_rate(cli, refused, small, tmp_path):
+    for folder in ("a", "b"):
+        for i in range(6):
+            save(tmp_path / folder / f"{folder}{i}", marked(40, 35, seed=i + 10 * (folder == "b")))
+        rows = "".join(f"{folder}{i},3.5,drive{i}\n" for i in range(6))
+        (tmp_path / folder / "manifest.csv").write_text("video,collision_s,group\n" + rows)
+    run = tmp_path / "run"
+    cli("train", "ear", "--data.root", tmp_path / "a", "--data.fps=10", *small, "--out", run)
+    other = ["test", run, "--data.root", tmp_path / "b", "--wandb=disabled", "--out", tmp_path / "out"]
+    assert "--data.fps" in refused(*other)
+    cli(*other, "--data.fps=10")
+    assert set(predictions(tmp_path / "out")["group"]) == set(predictions(run).filter(split="test")["group"])

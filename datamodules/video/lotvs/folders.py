@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from datamodules.errors import UserError
+from datamodules.video.records import Split
 
 OLD_DADA, NEW_DADA = "dada-54-types", "dada-61-types"  # namespaces
+PHASES: dict[str, Split] = {"training": "train", "validation": "val", "testing": "test"}
+DADA_SHEET = r"dada[^/]*\.xlsx?"
 MAX_DEPTH = 7
 _FILM = r"\.(?:avi|mp4|mkv|mov)"
 _ID = r"(?P<type>\d{1,2})/(?P<number>\d{3}|\d{6})"
@@ -58,6 +61,15 @@ class VideoId(NamedTuple):
         return self.digits == 3 and self.number > OLD_NUMBERING.get(self.type, 0)
 
 
+def unlisted(videos: Collection[VideoId], annotation: str) -> list[str]:
+    """A note on the videos that are there, but have no annotation."""
+    return (
+        [f"{len(videos)} videos, such as {min(videos)}, are not in the {annotation} and are not used."]
+        if videos
+        else []
+    )
+
+
 @dataclass
 class Files:
     video: Path | None = None
@@ -96,6 +108,21 @@ class Download:
         """The topmost file whose path ends like that."""
         found = [path for path in self.others if re.search(f"/{pattern}$", path.as_posix(), re.IGNORECASE)]
         return min(found, key=lambda path: len(path.parts), default=None)
+
+    def phases(self) -> dict[str, Path]:
+        """The folders training, validation and testing that have their window list."""
+        return {name: path.parent for name in PHASES if (path := self.file(rf"{name}/{name}\.txt"))}
+
+    def new_numbering(self) -> bool | None:
+        """Whether DADA's videos here are of the 61-type release. None where folders of frames could be of either."""
+        videos = [(video, paths[0]) for (rank, video), paths in self._matches.items() if PATTERNS[rank][0] == "video"]
+        if any(video.only_in_new_numbering for video, _ in videos):
+            return True
+        return (
+            False
+            if self.file(r"\w+_file\.json") or any(p.name != "images" for v, p in videos if v.digits == 3)
+            else None
+        )
 
     def videos(self, within: Path | None = None, digits: int | None = None) -> dict[VideoId, Files]:
         found: dict[VideoId, Files] = {}

@@ -6,15 +6,16 @@ Frame numbers count from 0 in the video, and `end` is the window's last frame.
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from datamodules.errors import UserError
 from datamodules.files import read_text
+from datamodules.video.decoding import BadVideo, frame_files
 from datamodules.video.lotvs.folders import Files, VideoId
 from datamodules.video.records import Event, ListedWindow, Split, VideoRecord
 
 DADA_FPS = 30.0
-PHASES: dict[str, Split] = {"training": "train", "validation": "val", "testing": "test"}
 _LINE = re.compile(r"(\d+)[/\\](\d+)\s+([01])\s+(\d+)\s+(\d+)\s+(-?\d+)(?:[\s\"]*[,;\t](.*))?")
 _PADDING = ' \t,;"'  # What a spreadsheet puts around the two cells.
 
@@ -37,6 +38,14 @@ def read_windows(path: Path, fps: float) -> dict[VideoId, list[ListedWindow]]:
     return dict(windows)
 
 
+def _late_start(video: Path | None) -> str | None:
+    """A list counts from the video's first frame, so a folder must have it."""
+    with suppress(BadVideo, PermissionError):  # Preparing the cache reports those.
+        if video and video.is_dir() and not re.search(r"(?<!\d)0*[01]\.\w+$", first := frame_files(video)[0]):
+            return f"its frames start at {first}"
+    return None
+
+
 def listed_records(path: Path, split: Split, files: Mapping[VideoId, Files], fps: float) -> dict[VideoId, VideoRecord]:
     """A record for each video of one list."""
     records = {}
@@ -54,6 +63,7 @@ def listed_records(path: Path, split: Split, files: Mapping[VideoId, Files], fps
             gaze=found.gaze,
             fixations=found.fixations,
             windows=tuple(windows),
+            problem=_late_start(found.video),
         )
     return records
 

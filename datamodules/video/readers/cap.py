@@ -8,7 +8,7 @@ import numpy as np
 
 from datamodules.errors import UserError
 from datamodules.video.labels import NORMAL_BEFORE_S
-from datamodules.video.lotvs.folders import OLD_DADA, Download, Files, VideoId
+from datamodules.video.lotvs.folders import DADA_SHEET, OLD_DADA, Download, Files, VideoId, unlisted
 from datamodules.video.lotvs.join import count_frames, mismatches
 from datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
 from datamodules.video.lotvs.sheet import Annotation, read_sheet
@@ -59,6 +59,8 @@ class Cap(VideoSource):
         whole_videos: The sheet: make each whole video a sample, and draw no windows.
     """
 
+    OF_THE_FOLDER = (*VideoSource.OF_THE_FOLDER, "dada", "test_list", "long_videos")
+
     dada: Path | None = None
     test_list: str = "testing.txt"
     long_videos: Literal["refuse", "as_listed"] = "refuse"
@@ -83,12 +85,13 @@ class Cap(VideoSource):
         if not self.dada.expanduser().is_dir():
             raise UserError(f"--data.dada {self.dada}: no such folder.")
         download = Download(self.dada.expanduser().resolve())
-        files = download.videos(digits=3)
+        # DADA-2000-small has a few videos in both validation and testing. The later copy serves.
+        folders = list(download.phases().values()) or [download.root]
+        files = {video: found for folder in folders for video, found in download.videos(folder, 3).items()}
         if not files:
             raise UserError(f"--data.dada {self.dada}: holds no DADA-2000 videos.")
-        extracted = all(found.video and found.video.name == "images" for found in files.values())
-        with_sheet = extracted and download.file(r"dada[^/]*\.xlsx?") and not download.file(r"\w+_file\.json")
-        if with_sheet or any(video.only_in_new_numbering for video in files):
+        new = download.new_numbering()
+        if new or (new is None and download.file(DADA_SHEET)):
             raise UserError(
                 f"--data.dada {self.dada}: this is the 61-type release, where MINI's ids mean other videos. "
                 "Use the 54-type release, or DRIVE's DADA-2000-small."
@@ -131,4 +134,4 @@ class Cap(VideoSource):
         notes = ["CAP-DATA has no official split and names no source videos, so the split is seeded, by clip."]
         if not self.fps:
             notes.append("The sheet gives no frame rate: 10, 20 or 30 is taken from the video's number.")
-        return Catalog(records, "cap-data", ORIGINS, notes)
+        return Catalog(records, "cap-data", ORIGINS, notes + unlisted(files.keys() - rows.keys(), "sheet"))

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from datamodules.errors import UserError
 from datamodules.files import read_text
-from datamodules.video.lotvs.folders import NEW_DADA, OLD_DADA, Download, Files, VideoId
+from datamodules.video.lotvs.folders import DADA_SHEET, NEW_DADA, OLD_DADA, PHASES, Download, Files, VideoId, unlisted
 from datamodules.video.lotvs.join import align, count_frames, mismatches
-from datamodules.video.lotvs.lists import DADA_FPS, PHASES, join_phases, listed_records
+from datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
 from datamodules.video.lotvs.sheet import Annotation, read_sheet
 from datamodules.video.records import Catalog, Split, VideoRecord
 from datamodules.video.source import VideoSource
@@ -40,36 +40,41 @@ class Dada(VideoSource):
         sheet: MM-AU's dada_text_annotations.xlsx, where it is not inside the dataset's folder.
     """
 
+    OF_THE_FOLDER = (*VideoSource.OF_THE_FOLDER, "sheet")
+
     sheet: Path | None = None
 
     def read(self, seed: int) -> Catalog:
         download, fps = Download(self.folder), self.fps or DADA_FPS
-        lists = {split: path for phase, split in PHASES.items() if (path := download.file(rf"{phase}/{phase}\.txt"))}
-        if lists:
-            phases = [listed_records(path, split, download.videos(path.parent), fps) for split, path in lists.items()]
+        if folders := download.phases():
+            phases = [
+                listed_records(f / f"{name}.txt", PHASES[name], download.videos(f), fps) for name, f in folders.items()
+            ]
             records, notes = join_phases(phases)
             return Catalog(records, OLD_DADA, ORIGINS, ["DRIVE's window lists, on its cut videos.", *notes])
 
         files = download.videos(digits=3)
-        sheet = self.sheet.expanduser() if self.sheet else download.file(r"dada[^/]*\.xlsx?")
+        sheet = self.sheet.expanduser() if self.sheet else download.file(DADA_SHEET)
         rows = read_sheet(sheet, 3) if sheet else {}
         splits = {split: path for split in PHASES.values() if (path := download.file(rf"{split}_file\.json"))}
-        new = next((video for video in files if video.only_in_new_numbering), None)
+        new, counts = download.new_numbering(), count_frames(files)
         if splits and new:
             raise UserError(
-                f"{self.folder}: the *_file.json lists number videos in 54 types, but {new} exists only in the "
+                f"{self.folder}: the *_file.json lists number videos in 54 types, but "
+                f"{next(video for video in files if video.only_in_new_numbering)} exists only in the "
                 "61-type release, where the same id is another video. Remove the lists to use that release."
             )
-        if not new and (splits or any(f.video and f.video.name != "images" for f in files.values())):
-            return self._old(files, rows, splits, fps)
+        totals = {video: row.frames for video, row in rows.items()}
+        row_of = {} if new else align(counts, totals)
+        if new is False or any(video != row for video, row in row_of.items()):
+            return self._old(
+                files, counts, {video: (row, rows[row]) for video, row in row_of.items()}, splits, bool(rows)
+            )
         if not rows:
             raise UserError(
                 f"{self.folder}: " + (NO_SHEET if files else "holds no DADA-2000 layout. See docs/datasets.md") + "."
             )
-        return self._new(files, rows, fps)
-
-    def _new(self, files: dict[VideoId, Files], rows: dict[VideoId, Annotation], fps: float) -> Catalog:
-        problems = mismatches(count_frames(files), {video: row.frames for video, row in rows.items()})
+        problems = mismatches(counts, totals)
         records = [
             replace(
                 row.record(video, files.get(video, Files()), self.folder / str(video), fps), problem=problems.get(video)
@@ -77,46 +82,40 @@ class Dada(VideoSource):
             for video, row in sorted(rows.items())
         ]
         notes = ["The 61-type release has no official split, so the split is seeded, by video."]
-        return Catalog(records, NEW_DADA, ORIGINS, notes + _unlisted(files.keys() - rows.keys(), "sheet"))
+        return Catalog(records, NEW_DADA, ORIGINS, notes + unlisted(files.keys() - rows.keys(), "sheet"))
 
     def _old(
-        self, files: dict[VideoId, Files], rows: dict[VideoId, Annotation], splits: dict[Split, Path], fps: float
+        self,
+        files: dict[VideoId, Files],
+        counts: dict[VideoId, int],
+        joined: dict[VideoId, tuple[VideoId, Annotation]],
+        splits: dict[Split, Path],
+        has_sheet: bool,
     ) -> Catalog:
-        counts = count_frames(files)
-        row_of = align(counts, {video: row.frames for video, row in rows.items()})
+        fps, unjoined = self.fps or DADA_FPS, NO_ROW if has_sheet else NO_SHEET
 
         def record(video: VideoId, split: Split | None) -> VideoRecord:
             found, absent = files.get(video, Files()), self.folder / str(video)
-            if video in row_of:
-                return replace(rows[row_of[video]].record(video, found, absent, fps), split=split)
+            if video in joined:
+                return replace(joined[video][1].record(video, found, absent, fps), split=split)
             problem = (
-                "absent"
-                if not found.video
-                else "cannot be opened"
-                if video not in counts
-                else NO_ROW
-                if rows
-                else NO_SHEET
+                "absent" if not found.video else unjoined if video in counts else "corrupt, or with frames missing"
             )
             return VideoRecord(str(video), found.video or absent, str(video), split=split, fps=fps, problem=problem)
 
         listed: dict[Split | None, list[VideoId]] = {split: _read_split(path) for split, path in splits.items()}
         listed = listed or {None: list(files)}
         records, notes = join_phases(
-            [{video: record(video, split) for video in videos} for split, videos in listed.items()]
+            [{video: record(video, split) for video in some} for split, some in listed.items()]
         )
-        moved = sum(video != row for video, row in row_of.items())
+        moved = sum(video != row for video, (row, _) in joined.items())
         notes.append(
-            f"54-type numbering: {len(row_of)} videos joined to the sheet by length, {moved} under another id."
+            f"54-type numbering: {len(joined)} videos joined to the sheet by length, {moved} under another id."
         )
+        if not splits:
+            notes.append(
+                "LOTVS-DADA's *_file.json lists are not here, so the split is seeded and not the official one."
+            )
         return Catalog(
-            records, OLD_DADA, ORIGINS, notes + _unlisted(set(files).difference(*listed.values()), "split lists")
+            records, OLD_DADA, ORIGINS, notes + unlisted(set(files).difference(*listed.values()), "split lists")
         )
-
-
-def _unlisted(videos: set[VideoId], annotation: str) -> list[str]:
-    return (
-        [f"{len(videos)} videos, such as {min(videos)}, are not in the {annotation} and are not used."]
-        if videos
-        else []
-    )

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from filelock import FileLock
 
-from datamodules.errors import UserError
+from datamodules.errors import UserError, check_range
+from datamodules.source import SIMULATED_NOTE
 from datamodules.video.readers.videos import read_manifest
 from datamodules.video.records import Catalog
 from datamodules.video.simulator.dataset import VERSION, write_dataset
-from datamodules.video.source import VideoSource, check_range
-
-NOTE = "SIMULATED DATA: these figures show that the pipeline works, and say nothing about real roads."
+from datamodules.video.source import VideoSource
 
 
 @dataclass
@@ -36,4 +35,4 @@ class Simulated(VideoSource):
         with FileLock(folder / ".lock"):
             if not (folder / "manifest.csv").exists():
                 write_dataset(folder, self.scenes, self.scene_seed)
-        return Catalog(read_manifest(folder, None), namespace, notes=[NOTE], simulated=True)
+        return Catalog(read_manifest(folder, None), namespace, notes=[SIMULATED_NOTE], simulated=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from datamodules.errors import UserError, suggest
 from datamodules.sheets import Row, read_rows
+from datamodules.video.decoding import needs_rate
 from datamodules.video.records import Catalog, Event, Split, VideoRecord
 from datamodules.video.source import VideoSource
 
@@ -59,7 +60,7 @@ def _record(root: Path, row: Row, default_fps: float | None) -> VideoRecord:
         events=() if accident_s is None else (Event(accident_s, onset_s),),
         text=" ".join(row["text"].split()),
         split=SPLITS.get(row["split"].lower()),
-        fps=(fps or default_fps) if path.is_dir() else None,
+        fps=(fps or default_fps) if needs_rate(path) else None,
         gaze=_path(root, row["gaze"]) if row["gaze"] else None,
     )
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from datamodules.video.source import FrameSpec, check_range
+from datamodules.errors import check_range
+from datamodules.video.source import FrameSpec
 from lightning_modules.anticipation.base import AnticipationModule
 from lightning_modules.anticipation.ear.ccpm import CCPM
 from lightning_modules.anticipation.ear.network import TEXT_TOKENS, WIDTH, EARNetwork
@@ -30,7 +31,7 @@ class EAR(AnticipationModule):
 
     def __init__(
         self,
-        frames: FrameSpec,
+        inputs: FrameSpec,
         fusion: bool = True,
         shared_attention: bool | None = None,
         t2i_layers: int = 3,
@@ -45,17 +46,17 @@ class EAR(AnticipationModule):
         dropout: float = 0.1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(frames, **kwargs)
-        check_range("--data.size", frames.size, 2 * CELL, 1024)
+        super().__init__(inputs, **kwargs)
+        check_range("--data.size", inputs.size, 2 * CELL, 1024)
         check_range("--model.t2i_layers", t2i_layers, 0, 4)
         check_range("--model.single_enhanced", single_enhanced, 0, 4)
         check_range("--model.text_width", text_width, 1, 16384)
         check_range("--model.dropout", dropout, 0, 0.9)
-        grid = frames.size // CELL
+        grid = inputs.size // CELL
         self.network = EARNetwork(
-            PatchStem(frames.size, WIDTH)
+            PatchStem(inputs.size, WIDTH)
             if stem == "patch"
-            else TimmStem(stem, frames.size, WIDTH, pretrained=pretrained, frozen=freeze_stem),
+            else TimmStem(stem, inputs.size, WIDTH, pretrained=pretrained, frozen=freeze_stem),
             grid,
             SentenceEncoder(text_model, text_width, TEXT_TOKENS, finetune_text),
             CCPM(

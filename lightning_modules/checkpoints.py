@@ -1,7 +1,6 @@
 """Building a model from its public name, and from a checkpoint. Loading runs no code from the file."""
 
 import pickle
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +8,31 @@ import torch
 
 from datamodules.errors import UserError
 from datamodules.registry import find_class
-from datamodules.video.source import FrameSpec
-from lightning_modules.anticipation.base import AnticipationModule
+from lightning_modules.base import Module
 
 FORMAT = 1
-MODELS = "lightning_modules.anticipation"
+MODELS = ("lightning_modules.anticipation", "lightning_modules.severity")
 
 
-def find_model(architecture: str) -> type[AnticipationModule]:
-    return find_class("architecture", architecture, AnticipationModule, MODELS, "module")
+def find_model(architecture: str) -> type[Module]:
+    return find_class("architecture", architecture, Module, MODELS, "module")
 
 
-def build(
-    architecture: str, options: dict[str, Any], frames: FrameSpec, start: dict[str, Any] | None = None
-) -> AnticipationModule:
+def build(architecture: str, options: dict[str, Any], inputs: Any, start: dict[str, Any] | None = None) -> Any:
     """A new model, or one with the weights and the history of the checkpoint `start`."""
     # By convention the option `pretrained` only fetches weights, which a checkpoint would replace.
     fetch: dict[str, Any] = {"pretrained": False} if start and "pretrained" in options else {}
-    module = find_model(architecture)(frames, **options | fetch)
-    module.card = {"format": FORMAT, "architecture": architecture, "options": options, "frames": asdict(frames)}
-    # `seen` and `origins` say which footage must not be used to test these weights.
+    module = find_model(architecture)(inputs, **options | fetch)
+    module.check_parts()
+    module.card = {"format": FORMAT, "architecture": architecture, "options": options, "inputs": inputs.plain()}
+    # `seen` and `origins` say which data must not be used to test these weights.
     module.card |= {key: list(start["roadrisk"][key]) if start else [] for key in ("seen", "origins")}
     if start:
         try:
             module.load_state_dict(start["state_dict"])
         except RuntimeError as error:
-            old = start["roadrisk"]["options"] | start["roadrisk"]["frames"]
-            changed = [f"{k} was {old[k]}" for k, v in (options | asdict(frames)).items() if old.get(k, v) != v]
+            old = start["roadrisk"]["options"] | start["roadrisk"]["inputs"]
+            changed = [f"{k} was {old[k]}" for k, v in (options | inputs.plain()).items() if old.get(k, v) != v]
             raise UserError(f"The checkpoint's weights do not fit this model. There, {', '.join(changed)}.") from error
     return module
 
@@ -51,10 +48,12 @@ def read(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def load(path: Path) -> AnticipationModule:
+def load(path: Path) -> Any:
     """The trained model, ready to score."""
     checkpoint = read(path)
     card = checkpoint["roadrisk"]
-    module = build(card["architecture"], card["options"], FrameSpec(**card["frames"]), checkpoint)
-    module.threshold = card["threshold"]
+    inputs = find_model(card["architecture"]).Inputs.from_plain(card["inputs"])
+    module = build(card["architecture"], card["options"], inputs, checkpoint)
+    for name in module.FITTED:
+        setattr(module, name, card["fitted"][name])
     return module.eval()

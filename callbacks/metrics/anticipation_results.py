@@ -1,6 +1,5 @@
 """All of metrics.json but its provenance, from a predictions table."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,8 @@ from callbacks.metrics.anticipation import Anticipation, best_threshold
 from callbacks.metrics.controls import video_controls
 from callbacks.metrics.frames import Frames
 from callbacks.metrics.intervals import bootstrap, poisson
+from callbacks.metrics.layout import FORMAT, headline_split, nulls
 from callbacks.metrics.published import published_metrics
-
-FORMAT = 1
-
-
-def headline_split(table: pl.DataFrame) -> str:
-    """Test, unless the run has no test split."""
-    return "test" if (table["split"] == "test").any() else "val"
-
-
-def _nulls(figures: dict[str, float]) -> dict[str, float | None]:
-    return {name: None if math.isnan(value) else value for name, value in figures.items()}
 
 
 def _why_undefined(name: str, frames: Frames) -> str:
@@ -63,7 +52,7 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
     split = headline_split(table)
     by_split = {name: Frames(rows) for (name,), rows in table.group_by("split")}
     models = {name: _model(frames) for name, frames in by_split.items()}
-    points = {name: _nulls(model.point()) for name, model in models.items()}
+    points = {name: nulls(model.point()) for name, model in models.items()}
     frames, model = by_split[split], models[split]
     count, hours = model.false_alarms
     intervals = bootstrap(model, frames.groups) | {"false_alarms_per_hour": poisson(count, hours) if hours else None}
@@ -72,9 +61,9 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
     for name, risk in video_controls(frames).items():
         # A control gets the best threshold for these very rows, which can only flatter it.
         control = Anticipation(frames, risk, best_threshold(frames, risk), "centre_" if name == "constant" else None)
-        controls[name] = _nulls(control.point())
-        published_controls[name] = _nulls(published_metrics(frames, risk))
-    published = _nulls(published_metrics(frames, model.risk))
+        controls[name] = nulls(control.point())
+        published_controls[name] = nulls(published_metrics(frames, risk))
+    published = nulls(published_metrics(frames, model.risk))
 
     undefined = {
         name: {k: _why_undefined(k, by_split[name]) for k, v in points[name].items() if v is None}
@@ -95,10 +84,12 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
 
 
 def _counts(frames: Frames) -> dict[str, int]:
+    matched = frames.timeline.imminent & np.isin(frames.position, frames.position[frames.timeline.normal])
     return {
         "videos": frames.table["video"].n_unique(),
         "groups": frames.groups,
         "groups_with_accidents": len(np.unique(frames.group[frames.timeline.imminent])),
+        "groups_with_matched_accidents": len(np.unique(frames.group[matched])),
         "samples": int(frames.sample.max()) + 1,
         "imminent_frames": int(frames.timeline.imminent.sum()),
         "normal_frames": int(frames.timeline.normal.sum()),

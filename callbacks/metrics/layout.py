@@ -1,0 +1,16 @@
+"""What every metrics.json has in common."""
+
+import math
+
+import polars as pl
+
+FORMAT = 1
+
+
+def headline_split(table: pl.DataFrame) -> str:
+    """Test, unless the run has no test split."""
+    return "test" if (table["split"] == "test").any() else "val"
+
+
+def nulls(figures: dict[str, float]) -> dict[str, float | None]:
+    return {name: None if math.isnan(value) else value for name, value in figures.items()}

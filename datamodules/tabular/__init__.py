@@ -1,0 +1,1 @@
+"""Crash records: readers, splits, preprocessing and batches."""

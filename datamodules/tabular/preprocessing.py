@@ -1,0 +1,104 @@
+"""From typed columns to numbers in [0, 1]. Everything is fitted on training rows, and is plain data."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from datamodules.errors import UserError
+from datamodules.tabular.records import Variable
+
+Scaling = Literal["range", "rank"]
+MISSING = "Missing"
+KNOTS = 64
+PRIOR_ROWS = 50  # A rare category's severity is shrunk towards the mean by this many rows.
+
+
+@dataclass
+class Column:
+    """A number runs through the straight lines between its knots. A category is looked up."""
+
+    name: str
+    title: str
+    values: list[Any]
+    scaled: list[float]
+    is_category: bool
+    # For a missing number, and for a category that training never saw.
+    fallback: float
+
+    def apply(self, column: pl.Series) -> np.ndarray:
+        if self.is_category:
+            known = column.cast(pl.String).fill_null(MISSING)
+            return known.replace_strict(
+                self.values, self.scaled, default=self.fallback, return_dtype=pl.Float64
+            ).to_numpy()
+        numbers = column.cast(pl.Float64).to_numpy()
+        return np.where(np.isnan(numbers), self.fallback, np.interp(numbers, self.values, self.scaled))
+
+
+def _spread(count: int) -> list[float]:
+    return np.linspace(0, 1, count).tolist()
+
+
+def _fit_number(variable: Variable, column: pl.Series, scaling: Scaling) -> Column:
+    numbers = column.cast(pl.Float64).drop_nulls().drop_nans().to_numpy()
+    numbers = numbers if numbers.size else np.zeros(1)
+    knots = np.unique(np.quantile(numbers, _spread(2 if scaling == "range" else KNOTS), method="nearest"))
+    # Under `rank`, a knot lies at the middle of its share of the rows.
+    ranks = np.array([(numbers < knot).mean() + (numbers <= knot).mean() for knot in knots])
+    scaled = (ranks - ranks[0]) / (np.ptp(ranks) or 1)
+    median = float(np.interp(np.median(numbers), knots, scaled))
+    return Column(variable.name, variable.title, knots.tolist(), scaled.tolist(), False, median)
+
+
+def _fit_category(variable: Variable, column: pl.Series, label: pl.Series, scaling: Scaling) -> Column:
+    rows = pl.DataFrame({"value": column.cast(pl.String).fill_null(MISSING), "label": label})
+    severity = (pl.col("label").sum() + PRIOR_ROWS * rows.select(pl.col("label").mean()).item()) / (
+        pl.len() + PRIOR_ROWS
+    )
+    found = {value: (count, mean) for value, count, mean in rows.group_by("value").agg(pl.len(), severity).iter_rows()}
+    values = [value for value in dict.fromkeys([*(variable.categories or ()), *sorted(found)]) if value in found]
+    if scaling == "rank":
+        values.sort(key=lambda value: found[value][1])
+    scaled = _spread(len(values))
+    commonest = max(values, key=lambda value: found[value][0])
+    return Column(variable.name, variable.title, values, scaled, True, scaled[values.index(commonest)])
+
+
+@dataclass
+class Preprocessing:
+    """Values beyond the training range are clipped, and a constant column is 0."""
+
+    columns: list[Column]
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, variables: Sequence[Variable], scaling: Scaling) -> "Preprocessing":
+        return cls(
+            [
+                _fit_number(v, rows[v.name], scaling)
+                if v.categories is None
+                else _fit_category(v, rows[v.name], rows["label"], scaling)
+                for v in variables
+            ]
+        )
+
+    @classmethod
+    def from_plain(cls, columns: list[dict[str, Any]]) -> "Preprocessing":
+        return cls([Column(**column) for column in columns])
+
+    def plain(self) -> list[dict[str, Any]]:
+        return [asdict(column) for column in self.columns]
+
+    def apply(self, rows: pl.DataFrame) -> np.ndarray:
+        """(rows, variables) in float32."""
+        if absent := [column.name for column in self.columns if column.name not in rows.columns]:
+            raise UserError(f"The model needs variables that this data does not have: {', '.join(absent)}.")
+        return np.column_stack([column.apply(rows[column.name]) for column in self.columns]).astype(np.float32)
+
+    def unseen(self, rows: pl.DataFrame) -> dict[str, int]:
+        """Per variable, the rows whose category training never saw. They count as the commonest."""
+        categories = (column for column in self.columns if column.is_category and len(column.values) > 1)
+        counts = {c.name: (~rows[c.name].cast(pl.String).fill_null(MISSING).is_in(c.values)).sum() for c in categories}
+        return {name: int(count) for name, count in counts.items() if count}

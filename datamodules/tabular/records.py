@@ -1,0 +1,38 @@
+"""What a reader says about a table."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An input column. A category's values are readable text, in their natural order; a number has none."""
+
+    name: str
+    title: str
+    categories: tuple[str, ...] | None = None
+
+
+@dataclass
+class Records:
+    """Rows of `id`, `group`, `year`, `label` (an index into `classes`) and each variable, null if missing."""
+
+    rows: pl.DataFrame
+    variables: list[Variable]
+    # From the least severe to the most.
+    classes: tuple[str, ...]
+    # Two tables in one namespace mean the same crash by the same group.
+    namespace: str
+    # Each step from the files to `rows`: what it does, and how many rows it drops.
+    steps: list[tuple[str, int]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    simulated: bool = False
+
+    @property
+    def lacking(self) -> list[str]:
+        """The variables that no row has a value for."""
+        return [variable.name for variable in self.variables if self.rows[variable.name].null_count() == len(self.rows)]
+
+    def class_counts(self, rows: pl.DataFrame) -> dict[str, int]:
+        return {name: int((rows["label"] == index).sum()) for index, name in enumerate(self.classes)}

@@ -1,0 +1,179 @@
+"""Finding DfT's tables in a folder by their headers, and streaming them into checked integer codes."""
+
+import gzip
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from datamodules.errors import UserError
+from datamodules.sheets import EMPTY, HEADER_WITHIN, SEPARATORS, column_name
+from datamodules.tabular.stats19.codes import FIELDS
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+MAX_UNPACKED_GB = 20
+INVALID = -2
+# A column that only that table has, in the order in which to look.
+MARKS = {"casualty": "casualty_class", "vehicle": "vehicle_type", "collision": "number_of_vehicles"}
+KEYS = {
+    "collision": ["index"],
+    "vehicle": ["index", "vehicle_reference"],
+    "casualty": ["index", "vehicle_reference", "casualty_reference"],
+}
+_REQUIRED = {"collision": ["severity", "date", "first_road_class", "speed_limit"], "vehicle": [], "casualty": []}
+
+
+def _canonical(heading: str) -> str:
+    """One name for a column in all three generations."""
+    name = re.sub(r"^(accident|collision)_", "", column_name(heading)).replace("1st_", "first_")
+    return "ref_no" if name == "reference" else name
+
+
+@dataclass
+class File:
+    name: str
+    path: Path
+    table: str
+    separator: str
+    header_line: int
+    columns: list[str]
+
+    def scan(self) -> pl.LazyFrame:
+        """As text, under canonical names."""
+        unique = [name if name and self.columns.index(name) == i else f"_{i}" for i, name in enumerate(self.columns)]
+        return pl.scan_csv(
+            self.path,
+            has_header=False,
+            skip_lines=self.header_line + 1,
+            schema=dict.fromkeys(unique, pl.String),
+            separator=self.separator,
+            encoding="utf8-lossy",
+            glob=False,
+            raise_if_empty=False,
+        )
+
+
+def _unpack(stream: IO[bytes] | gzip.GzipFile, name: str, scratch: Path) -> Path:
+    path = scratch / f"{len(list(scratch.iterdir()))}.csv"
+    with path.open("wb") as out:
+        while chunk := stream.read(2**22):
+            if out.write(chunk) and out.tell() > MAX_UNPACKED_GB * 1e9:
+                raise UserError(f"{name}: unpacks to more than the limit of {MAX_UNPACKED_GB} GB.")
+    return path
+
+
+def _plain_files(root: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
+    for path in sorted(root.rglob("*")):
+        name, lower = str(path.relative_to(root)), path.name.lower()
+        if not path.is_file() or any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts):
+            continue
+        try:
+            if lower.endswith(SUFFIXES):
+                yield name, path
+            elif lower.endswith(".gz") and lower[:-3].endswith(SUFFIXES):
+                with gzip.open(path) as stream:
+                    yield name, _unpack(stream, name, scratch)
+            elif lower.endswith(".zip"):
+                with zipfile.ZipFile(path) as archive:
+                    for member in archive.namelist():
+                        if member.lower().endswith(SUFFIXES) and not member.startswith("__MACOSX"):
+                            with archive.open(member) as stream:
+                                yield f"{name}/{member}", _unpack(stream, name, scratch)
+        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise UserError(f"{path}: cannot be unpacked ({error}). Download it again.") from error
+
+
+def _identify(name: str, path: Path) -> File | None:
+    with path.open("rb") as stream:
+        head = stream.read(2**16)
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UserError(f"{name}: saved as UTF-16, which cannot be streamed. Save it as UTF-8.")
+    for number, line in enumerate(head.decode("utf-8-sig", "replace").split("\n")[:HEADER_WITHIN]):
+        for separator in SEPARATORS:
+            columns = [_canonical(cell) for cell in line.split(separator)]
+            if len(columns) > 3 and (table := next((t for t, mark in MARKS.items() if mark in columns), None)):
+                return File(name, path, table, separator, number, columns)
+    return None
+
+
+def find_files(root: Path, scratch: Path) -> tuple[dict[str, list[File]], list[str]]:
+    """Each table's files, and the names of the text files that are none of them."""
+    found: dict[str, list[File]] = {table: [] for table in FIELDS}
+    others = []
+    for name, path in _plain_files(root, scratch):
+        if file := _identify(name, path):
+            found[file.table].append(file)
+        else:
+            others.append(name)
+    return found, others
+
+
+def _text(name: str) -> pl.Expr:
+    return pl.col(name).str.strip_chars()
+
+
+def _integer(name: str) -> pl.Expr:
+    """30, 30.0 and 30,0 are 30. Anything else is null."""
+    number = _text(name).str.replace(r"[.,]0*$", "")
+    return number.cast(pl.Int16, strict=False)
+
+
+def _code(table: str, name: str) -> pl.Expr:
+    """The code, null for missing or unknown, and INVALID for what is not in DfT's list."""
+    field, code = FIELDS[table][name], _integer(name)
+    empty = _text(name).fill_null("").str.to_lowercase().is_in(list(EMPTY - {"none"}))
+    return (
+        pl.when(empty | code.is_in([-1, *field.unknown])).then(None)
+        .when(code.is_in(list(field.codes))).then(code)
+        .otherwise(INVALID).cast(pl.Int16).alias(name)
+    )  # fmt: skip
+
+
+def _index(file: File) -> pl.Expr:
+    """The collision's key, rebuilt where its parts are there, and null where a spreadsheet has destroyed it."""
+
+    def intact(name: str) -> pl.Expr:
+        text = _text(name).str.replace(r"\.0$", "").str.to_uppercase()
+        return pl.when(text.str.contains(r"^[^.,+]+$") & ~text.is_in(["INF", "NA", "NAN"])).then(text)
+
+    if {"year", "ref_no"} <= set(file.columns):
+        return pl.coalesce(_integer("year").cast(pl.String) + intact("ref_no").str.zfill(9), intact("index"))
+    return intact("index")
+
+
+def read_file(file: File, years: list[int] | None) -> pl.DataFrame:
+    """The rows of those years, with every field. One that the file lacks is null."""
+    if absent := [name for name in [*KEYS[file.table], *_REQUIRED[file.table]] if name not in file.columns]:
+        raise UserError(
+            f"{file.name}: this {file.table} table has no column for {', '.join(absent)}. Use DfT's own file."
+        )
+    year = _integer("year") if "year" in file.columns else _index(file).str.head(4).cast(pl.Int16, strict=False)
+    texts = ["date", "time"] if file.table == "collision" else []
+    filled = _text("index").fill_null("") != ""
+    header = _text("index").str.to_lowercase().str.ends_with("index")  # Of a second file, joined to the first.
+    rows = file.scan().filter((filled & ~header) | (~filled & _integer(MARKS[file.table]).is_not_null()))
+    if years:
+        rows = rows.filter(year.is_in(years) | year.is_null())
+    try:
+        return rows.select(
+            _index(file).alias("index"),
+            year.alias("year"),
+            *(_text(name) if name in file.columns else pl.lit(None, pl.String).alias(name) for name in texts),
+            *(
+                _code(file.table, n) if n in file.columns else pl.lit(None, pl.Int16).alias(n)
+                for n in FIELDS[file.table]
+            ),
+        ).collect(engine="streaming")
+    except pl.exceptions.PolarsError as error:
+        raise UserError(f"{file.name}: not a well-formed table ({str(error).splitlines()[0]}).") from error
+
+
+def invalid_values(file: File, name: str) -> list[str]:
+    """The first few cells of a column that are not among its codes."""
+    cells = file.scan().filter(_code(file.table, name) == INVALID).select(_text(name)).head(1000)
+    return cells.collect(engine="streaming")[name].unique(maintain_order=True)[:3].to_list()

@@ -1,0 +1,42 @@
+"""What a table holds and lacks."""
+
+from typing import Any
+
+from datamodules.tabular.records import Records
+
+
+def summarise(records: Records) -> dict[str, Any]:
+    rows = records.rows
+    return {
+        "rows": len(rows),
+        "classes": records.class_counts(rows),
+        "years": rows["year"].drop_nulls().unique().sort().to_list(),
+        "read": len(rows) + sum(dropped for _, dropped in records.steps),
+        "steps": [{"step": step, "dropped": dropped} for step, dropped in records.steps],
+        "variables": [variable.name for variable in records.variables],
+        "lacking": records.lacking,
+        "missing_values": {v.name: count for v in records.variables if (count := rows[v.name].null_count())},
+        "simulated": records.simulated,
+        "notes": records.notes,
+    }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    rows, years, lacking = summary["rows"], summary["years"], summary["lacking"]
+    lines = [f"{summary['read']:>10,} rows read"]
+    lines += [f"{-step['dropped']:>10,} {step['step']}" for step in summary["steps"]]
+    classes = ", ".join(f"{count:,} {name}" for name, count in summary["classes"].items())
+    lines += [
+        f"{rows:>10,} rows: {classes}",
+        f"{len(summary['variables'])} variables; years: {', '.join(map(str, years))}.",
+    ]
+    if lacking:
+        lines.append(f"These files lack: {', '.join(lacking)}.")
+    gaps = [
+        f"{name} {n / rows:.0%}"
+        for name, n in summary["missing_values"].items()
+        if n > rows / 100 and name not in lacking
+    ]
+    if gaps:
+        lines.append(f"Missing values, which are kept: {', '.join(gaps)}.")
+    return "\n".join(lines + summary["notes"])

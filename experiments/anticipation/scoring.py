@@ -1,0 +1,70 @@
+"""Scoring splits with a trained video model, and writing what comes of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from callbacks.anticipation import AnticipationCallback
+from callbacks.metrics.anticipation_results import score_table
+from callbacks.saliency import SaliencyCallback
+from datamodules.console import is_main_process
+from datamodules.video.corpus import Corpus, Video
+from datamodules.video.datamodule import VideoDataModule
+from datamodules.video.source import VideoSource
+from datamodules.video.stills import GazeStill
+from experiments.config import Config
+from experiments.outcome import Outcome
+from experiments.reports import anticipation_figures, anticipation_view, plotting
+from lightning_modules.anticipation.base import AnticipationModule
+
+KEY = AnticipationCallback.KEY
+
+
+def score(
+    outcome: Outcome, fold: int, module: AnticipationModule, source: VideoSource, splits: Mapping[str, Sequence[Video]]
+) -> list[GazeStill]:
+    """Add a fold's rows to the outcome, and give its gaze pictures."""
+    risk, gaze = AnticipationCallback(), SaliencyCallback()
+    outcome.test(module, VideoDataModule(source, splits, outcome.config.seed, 1), [risk, gaze])
+    assert risk.table is not None
+    table = risk.table.with_columns(threshold=pl.lit(module.threshold, pl.Float64), fold=pl.lit(fold, pl.Int32))
+    outcome.tables.append(table if gaze.table is None else table.join(gaze.table, KEY, "left"))
+    return gaze.stills
+
+
+def publish(outcome: Outcome, corpus: Corpus, stills: list[GazeStill]) -> None:
+    if not is_main_process():
+        return
+    table = outcome.pooled(KEY, ("video", "group", "accident_s", "onset_s"))
+    rates = sorted({video.record.fps for video in corpus.videos if video.record.fps})
+    outcome.facts |= {"text_given": outcome.config.data["text"], "frame_rates": rates, "skipped": corpus.skipped}
+    metrics = score_table(table) | {"provenance": outcome.provenance()}
+    split, videos = metrics["split"], {video.record.name: video for video in corpus.videos}
+    shown = [still for still in stills if still.split == split]
+    with plotting.style():
+        figures = anticipation_figures.draw(table.filter(split=split), outcome.history, shown, videos)
+        pictures = plotting.as_png(figures, metrics["provenance"])
+    outcome.publish(table, metrics, anticipation_view.view(metrics), pictures)
+
+
+def seen_groups(card: Mapping[str, Any], corpus: Corpus) -> set[str]:
+    """The corpus's groups that a checkpoint was trained or validated on, under any name."""
+    seen = set(card["seen"])
+    return {video.record.group for video in corpus.videos if video.identities & seen}
+
+
+def notes_on(config: Config, corpus: Corpus, card: Mapping[str, Any] | None) -> list[str]:
+    """What a reader should know about scoring this corpus, with the weights of `card` if any."""
+    catalog = corpus.catalog
+    notes = list(catalog.notes)
+    if config.data["text"] and config.protocol != "paper":
+        notes.append("The model is given each video's sentence, which live use would not have.")
+    # Datasets that draw on one collection can share footage that neither names nor bytes give away.
+    origins = {origin for namespace, origin in (card["origins"] if card else []) if namespace != catalog.namespace}
+    if shared := sorted(origins & catalog.origins):
+        notes.append(
+            f"POSSIBLE OVERLAP: the model's training data and this data both hold videos of {', '.join(shared)}, "
+            "under other names. Some test videos may have been trained on."
+        )
+    return notes

@@ -1,0 +1,66 @@
+"""Fitting one model, whatever its job."""
+
+from pathlib import Path
+from typing import Any
+
+import lightning as L
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from callbacks.collector import Collector
+from callbacks.history import History
+from datamodules.errors import UserError
+from experiments.config import Config
+from experiments.hardware import make_trainer
+from experiments.outcome import Outcome
+from experiments.run_folder import RunFolder
+from lightning_modules import checkpoints
+from lightning_modules.base import Module
+
+
+def read_start(init: str) -> dict[str, Any]:
+    """The checkpoint that `--init` names: a run's best one, or a file."""
+    paths = [Path(init)] if Path(init).is_file() else RunFolder(Path(init)).best_checkpoints()
+    if len(paths) > 1:
+        raise UserError(f"--init {init}: has a model per fold. Name one, such as {paths[0]}.")
+    return checkpoints.read(paths[0])
+
+
+def new_model(config: Config, inputs: Any, start: dict[str, Any] | None) -> Any:
+    L.seed_everything(config.seed, verbose=False)
+    return checkpoints.build(config.architecture, config.model, inputs, start)
+
+
+def fit(
+    outcome: Outcome, fold: int, module: Module, data: L.LightningDataModule, collector: Collector, passes: int
+) -> Any:
+    """Train, and give the best checkpoint's model as a later command would load it."""
+    config, history = outcome.config, History(fold)
+    folder = outcome.folder.checkpoint_folder(fold, config.folds)
+    watch: dict[str, Any] = {"monitor": module.monitor, "mode": module.monitor_mode}
+    files: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
+    best = ModelCheckpoint(filename="best", save_weights_only=True, save_on_train_epoch_end=False, **files, **watch)
+    last = ModelCheckpoint(filename="last", save_on_train_epoch_end=True, **files)
+    stop = EarlyStopping(patience=module.patience, check_on_train_epoch_end=False, **watch)
+    trainer = make_trainer(
+        config.trainer,
+        [collector, history, stop, best, last],
+        half_on_cpu=module.HALF_ON_CPU,
+        enable_checkpointing=True,
+        accumulate_grad_batches=passes,
+        logger=outcome.dashboard.logger(f"fold{fold}" if config.folds > 1 else ""),
+    )
+    L.seed_everything(config.seed, verbose=False)  # Loading a pretrained model draws numbers, but only the first time.
+    try:
+        trainer.fit(module, datamodule=data)
+    except (MisconfigurationException, ValueError) as error:
+        if not any(option in str(error) for option in ("limit_", "val_check_interval")):
+            raise
+        raise UserError(f"--trainer options: {error}") from error
+    path = Path(str(best.dirpath)) / "best.ckpt"
+    if not best.best_model_path:  # Stopped by a limit on steps or time, before the first validation.
+        trainer.validate(module, datamodule=data, verbose=False)
+        trainer.save_checkpoint(path, weights_only=True)
+    outcome.history += history.rows
+    outcome.facts |= {"precision": trainer.precision, "parameters": sum(p.numel() for p in module.parameters())}
+    return checkpoints.load(path)

@@ -1,0 +1,98 @@
+"""A run while it is being made: its folder, its dashboard, and what its folds add up to."""
+
+import platform
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import lightning as L
+import polars as pl
+import torch
+
+from datamodules.console import is_main_process, say
+from experiments.config import Config
+from experiments.hardware import make_trainer
+from experiments.reports import page, terminal
+from experiments.reports.tables import View
+from experiments.run_folder import RunFolder
+from experiments.tracking import Dashboard, Mode
+
+PAPER_NOTE = "PAPER PROTOCOL: for comparison with published tables. It is not a measure of live use."
+SIMULATED_MODEL_NOTE = "The model was trained on SIMULATED DATA."
+
+
+@dataclass
+class Outcome:
+    config: Config
+    folder: RunFolder
+    dashboard: Dashboard
+    notes: list[str]
+    started: float = field(default_factory=time.monotonic)
+    tables: list[pl.DataFrame] = field(default_factory=list)
+    history: list[dict[str, float]] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def test(self, module: L.LightningModule, data: L.LightningDataModule, callbacks: list[L.Callback]) -> None:
+        trainer = make_trainer(self.config.trainer, callbacks)
+        trainer.test(module, datamodule=data, verbose=False)
+        device = trainer.strategy.root_device
+        name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+        self.facts |= {"device": name, "processes": trainer.world_size}
+
+    def pooled(self, key: Sequence[str], fixed: Sequence[str]) -> pl.DataFrame:
+        """The folds' tables as one. A row that several folds' models scored gets their mean, and no fold number."""
+        table = pl.concat(self.tables, how="diagonal")
+        fold = pl.when(pl.len() == 1).then(pl.col("fold").first())
+        rows = table.group_by(key).agg(pl.col(fixed).first(), pl.exclude(*fixed, "fold").mean(), fold)
+        return rows.select(table.columns).sort(key)
+
+    def provenance(self) -> dict[str, Any]:
+        config = self.config
+        return {
+            "recipe": config.name,
+            "dataset": config.dataset,
+            "simulated": config.simulated,
+            "protocol": config.protocol,
+            "seed": config.seed,
+            "folds": config.folds,
+            **({"init": config.init} if config.init else {}),
+            "notes": self.notes,
+            **self.facts,
+            "seconds": round(time.monotonic() - self.started),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": {"python": platform.python_version()}
+            | {name: version(name) for name in ("roadrisk", "torch", "lightning")},
+        }
+
+    def publish(self, table: pl.DataFrame, metrics: dict[str, Any], view: View, pictures: dict[str, bytes]) -> None:
+        self.folder.write("predictions.parquet", table)
+        self.folder.write("metrics.json", metrics)
+        if self.history:
+            self.folder.write("history.parquet", pl.DataFrame(self.history, infer_schema_length=None))
+        self.folder.write("report.html", page.render(view.template, pictures, about=metrics["provenance"], view=view))
+        self.dashboard.publish(metrics, pictures)
+        terminal.show(view, self.notes)
+        say(f"Report: {self.folder.path / 'report.html'}")
+
+
+@contextmanager
+def begin(config: Config, out: Path, wandb: Mode, notes: list[str], run: RunFolder | None = None) -> Iterator[Outcome]:
+    """Claim the folder and open the dashboard, for training or for testing `run`."""
+    notes, facts = [*notes, *([PAPER_NOTE] if config.protocol == "paper" else [])], {}
+    if run:
+        facts = {"run": run.path.resolve().name, "trained_on": run.config()["dataset"]}
+        if facts["trained_on"].startswith("simulated") and not config.simulated:
+            notes.append(SIMULATED_MODEL_NOTE)
+    for note in notes:
+        say(note, "bold yellow")
+    folder = RunFolder(out)
+    with (
+        folder.claimed(config) if is_main_process() else nullcontext(),
+        Dashboard(wandb, out, config, notes) as dashboard,
+    ):
+        yield Outcome(config, folder, dashboard, notes, facts=facts)

@@ -1,0 +1,31 @@
+# MobileNetV3 alone, a baseline of MobileNetV3-Transformer.
+architecture: mobilenet-transformer
+model:
+  layers: 0
+  lr: 1.0e-3
+  lr_scales: {backbone: 3}
+  weight_decay: 0.01
+  schedule: cosine
+trainer:
+  max_epochs: 4
+  gradient_clip_val: 1
+
+when:
+  paper:
+    # Table 2 and section 3.4, step 4.
+    model:
+      lr: 1.0e-4
+      lr_scales: null
+      weight_decay: 0.01
+      schedule: constant
+      patience: 100
+      rebalance: both
+      calibrate: false
+      image_size: 600
+      tokens: one
+      pre_norm: false
+      zero_residuals: false
+    data: {split: row, scaling: range}
+    trainer: {max_epochs: 100, gradient_clip_val: null}
+  simulated:
+    trainer: {max_epochs: 5}

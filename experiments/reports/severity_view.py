@@ -1,0 +1,39 @@
+"""What a severity run's terminal output and page say."""
+
+from typing import Any
+
+from experiments.reports.tables import View, table, verdict
+
+PAPER = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
+ROWS_FOR_A_VERDICT = 5
+
+
+def view(metrics: dict[str, Any]) -> View:
+    split, cost = metrics["split"], metrics["cost"]
+    counts = metrics["counts"][split]
+    classes = counts["classes"]
+    headline = {
+        "auc": "AUC, macro",
+        "log_loss": "Log loss (lower is better)",
+        "accuracy": "Accuracy",
+        "balanced_accuracy": "Balanced accuracy",
+        "macro_f1": "Macro F1",
+        "micro_auc": "AUC, micro",
+        "quadratic_kappa": "Quadratic kappa",
+        "calibration_error": "Calibration error (lower is better)",
+        "worst_in_riskiest_tenth": f"Share of {list(classes)[-1]} in the riskiest tenth",
+    }
+    kinds = {"auc": "AUC", "precision": "Precision", "recall": "Recall"}
+    per_class = {f"{key}_{name}": f"{label}, {name}" for key, label in kinds.items() for name in classes}
+    tables = {
+        "headline": table(metrics, "Severity", headline),
+        "classes": table(metrics, "By class", per_class),
+        "paper": table(metrics, "The papers' metrics", PAPER, paper=True),
+    }
+    scope = (
+        f"{split}: {counts['rows']:,} rows ({', '.join(f'{count:,} {name}' for name, count in classes.items())}). "
+        f"{cost['parameters'] / 1e6:.2f} M parameters, {cost['flops_per_row'] / 1e6:.1f} MFLOP and "
+        f"{cost['ms_per_row']:.3f} ms per row on the CPU."
+    )
+    few = f"fewer than {ROWS_FOR_A_VERDICT} rows of a class" if min(classes.values()) < ROWS_FOR_A_VERDICT else ""
+    return View("severity.html", verdict(metrics, "auc", few), scope, tables, list(tables.values()))

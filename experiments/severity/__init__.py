@@ -1,0 +1,1 @@
+"""Running, testing and explaining severity models."""

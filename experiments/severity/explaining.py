@@ -1,0 +1,146 @@
+"""`roadrisk explain`: how much each variable moves each record's probabilities."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+import torch
+
+from datamodules.console import say, with_progress
+from datamodules.errors import UserError
+from datamodules.tabular.preprocessing import MISSING
+from datamodules.tabular.source import TableSource
+from experiments.config import Config
+from experiments.reports import explanation, page, plotting
+from experiments.run_folder import RunFolder
+from experiments.severity.scoring import check_fits, seen_groups
+from lightning_modules import checkpoints
+from lightning_modules.severity.base import SeverityModule
+from lightning_modules.severity.deep_shap import DeepShap
+
+Method = Literal["auto", "deep", "permutation"]
+NAMES = {"deep": "DeepSHAP", "permutation": "permutation SHAP"}
+TOLERANCE = 0.02
+ROUNDING = 1e-4  # Of a probability. A smaller change is float32's noise.
+
+
+def _probabilities(module: SeverityModule, x: np.ndarray) -> np.ndarray:
+    with torch.no_grad():
+        parts = torch.tensor(x, dtype=torch.float32, device=module.device).split(module.pass_rows)
+        return torch.cat([module(part) for part in parts]).cpu().numpy()
+
+
+def _deep(module: SeverityModule, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    # Recording keeps every activation, so large images take the background in parts.
+    parts = torch.tensor(background, device=module.device).split(max(1, module.pass_rows // 4))
+    explainers = [(DeepShap(module, part), len(part) / len(background)) for part in parts]
+
+    def explain(row: np.ndarray) -> np.ndarray:
+        x = torch.tensor(row, device=module.device)
+        return torch.stack([explainer(x) * share for explainer, share in explainers]).sum(dim=0).cpu().numpy()
+
+    return explain
+
+
+def _permutation(module: SeverityModule, background: np.ndarray, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+    import shap
+
+    masker = shap.maskers.Independent(background.astype(float), len(background))
+    explainer = shap.PermutationExplainer(lambda x: _probabilities(module, x), masker, seed=seed)
+    # One order of the variables, forwards and backwards, against every background row.
+    evaluations = 2 * background.shape[1] + 1
+    return lambda row: explainer(
+        row[None].astype(float), max_evals=evaluations, batch_size=evaluations, silent=True
+    ).values[0]
+
+
+def attribute(
+    module: SeverityModule, x: np.ndarray, background: np.ndarray, method: str, seed: int
+) -> tuple[np.ndarray, float]:
+    """Attributions (rows, variables, classes), and the worst row's miss as a share of its change in output."""
+    explain = _deep(module, background) if method == "deep" else _permutation(module, background, seed)
+    values = np.stack(list(with_progress(map(explain, x), len(x), NAMES[method])))
+    change = _probabilities(module, x) - _probabilities(module, background).mean(axis=0)
+    miss = np.abs(values.sum(axis=1) - change).sum(axis=1) / np.maximum(np.abs(change).sum(axis=1), ROUNDING)
+    return values, float(miss.max())
+
+
+def explain(
+    run: RunFolder,
+    config: Config,
+    source: TableSource,
+    out: Path,
+    method: Method,
+    rows: int,
+    background: int,
+    seed: int,
+) -> None:
+    """Explain crashes that the model has not seen, against a background of those that it was fitted on."""
+    module = checkpoints.load(run.best_checkpoints()[0]).requires_grad_(False)
+    module.to("cuda" if torch.cuda.is_available() else "cpu")
+    if method == "deep" and not module.deep_shap:
+        raise UserError("--method deep: there are no DeepSHAP rules for this model. Use --method permutation.")
+    chosen = method if method != "auto" else "deep" if module.deep_shap else "permutation"
+    records = source.read()
+    notes = [
+        *records.notes,
+        *check_fits(module, records),
+        *(["Of the first fold's model."] if config.folds > 1 else []),
+    ]
+    seen = pl.col("group").is_in(seen_groups(module.card, records).implode())
+
+    def sample(where: pl.Expr, count: int) -> pl.DataFrame:
+        pool = records.rows.filter(where) if records.rows.select(where.any()).item() else records.rows
+        return pool.sample(min(count, len(pool)), seed=seed).sort("id")
+
+    explained, reference, inputs = sample(~seen, rows), sample(seen, background), module.inputs
+    x, x0 = inputs.preprocessing.apply(explained), inputs.preprocessing.apply(reference)
+    values, miss = attribute(module, x, x0, chosen, seed)
+    if not miss <= TOLERANCE:
+        raise UserError(
+            f"{NAMES[chosen]} misses the change in this model's output by {miss:.0%}. Use --method permutation."
+        )
+
+    parts, probabilities = [], _probabilities(module, x)
+    for i, column in enumerate(inputs.preprocessing.columns):
+        value = pl.col(column.name).cast(pl.String).fill_null(MISSING)
+        part = explained.select("id", variable=pl.lit(column.name), title=pl.lit(column.title), value=value)
+        shares = {f"shap_{name}": values[:, i, k].astype(float) for k, name in enumerate(inputs.classes)}
+        parts.append(part.with_columns(scaled=x[:, i], is_category=column.is_category, **shares))
+    table = pl.concat(parts).sort("id", maintain_order=True)
+    about = {
+        "recipe": config.name,
+        "dataset": config.dataset,
+        "simulated": config.simulated,
+        "protocol": config.protocol,
+    }
+    about |= {
+        "method": NAMES[chosen],
+        "rows": len(x),
+        "background": len(x0),
+        "seed": seed,
+        "largest_miss": miss,
+        "notes": notes,
+    }
+    about["base"] = dict(zip(inputs.classes, _probabilities(module, x0).mean(axis=0).tolist(), strict=True))
+    ranking = explanation.rank(table, inputs.classes)
+    with plotting.style():
+        pictures = plotting.as_png(explanation.draw(table, ranking, inputs.classes, NAMES[chosen]), about)
+
+    folder = RunFolder(out)
+    with folder.claimed(config):
+        outputs = {f"p_{name}": probabilities[:, k] for k, name in enumerate(inputs.classes)}
+        folder.write(
+            "shap_values.csv",
+            table.drop("scaled", "is_category").join(explained.select("id", **outputs), "id", maintain_order="left"),
+        )
+        folder.write("explanation.json", about | {"ranking": ranking.to_dicts()})
+        effects = explanation.effects(table, inputs.classes[-1])
+        folder.write(
+            "report.html",
+            page.render("explanation.html", pictures, about=about, ranking=ranking.to_dicts(), effects=effects),
+        )
+    print(explanation.describe(about, ranking))
+    say(f"Report: {out / 'report.html'}")

@@ -1,0 +1,99 @@
+"""Scoring splits with a trained severity model, and writing what comes of it."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from callbacks.metrics.severity import score_table
+from callbacks.severity import SeverityCallback, predictions
+from datamodules.console import is_main_process
+from datamodules.errors import UserError
+from datamodules.tabular.datamodule import TableDataModule
+from datamodules.tabular.records import Records
+from experiments.outcome import Outcome
+from experiments.reports import plotting, severity_figures, severity_view
+from lightning_modules.severity.base import SeverityModule
+
+SCORING_ROWS = 512
+
+
+def remember(card: dict[str, Any], records: Records, rows: pl.DataFrame) -> None:
+    """Note the crashes that a model is fitted on. One string, since a million of them would load slowly."""
+    card["seen"].append([records.namespace, "\n".join(rows["group"].unique().sort())])
+
+
+def seen_groups(card: Mapping[str, Any], records: Records) -> pl.Series:
+    names = [name for namespace, text in card["seen"] if namespace == records.namespace for name in text.split("\n")]
+    return pl.Series(names, dtype=pl.String)
+
+
+def check_fits(module: SeverityModule, records: Records) -> list[str]:
+    """Refuse data that the model cannot score, and give notes on what it has to guess."""
+    if list(records.classes) != module.inputs.classes:
+        raise UserError(f"The model's classes are {module.inputs.classes}, and this data's {list(records.classes)}.")
+    module.inputs.preprocessing.apply(records.rows.head(1))
+    used = [column.name for column in module.inputs.preprocessing.columns if len(column.values) > 1]
+    notes = []
+    if lacking := [name for name in records.lacking if name in used]:
+        notes.append(f"This data lacks variables that the model uses: {', '.join(lacking)}.")
+    if unseen := module.inputs.preprocessing.unseen(records.rows):
+        counts = ", ".join(f"{name} in {count} rows" for name, count in unseen.items())
+        notes.append(f"Categories that training never saw count as the commonest: {counts}.")
+    return notes
+
+
+def score(outcome: Outcome, fold: int, module: SeverityModule, splits: Mapping[str, pl.DataFrame]) -> None:
+    collector = SeverityCallback()
+    data = TableDataModule(splits, module.inputs.preprocessing, min(SCORING_ROWS, module.pass_rows))
+    outcome.test(module, data, [collector])
+    assert collector.table is not None
+    outcome.tables.append(predictions(collector.table, module).with_columns(fold=pl.lit(fold, pl.Int32)))
+
+
+def cost(module: SeverityModule, rows: pl.DataFrame) -> dict[str, float]:
+    """Size, arithmetic and time of scoring on the CPU, in a batch."""
+    x = torch.from_numpy(module.inputs.preprocessing.apply(rows.head(min(SCORING_ROWS, module.pass_rows))))
+    module = module.cpu().eval()
+    # With gradients on and oneDNN off, attention and LSTMs run as the plain products that the counter knows.
+    with (
+        torch.backends.mkldnn.flags(enabled=False),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
+        module(x[:1])
+    seconds = []
+    with torch.no_grad():
+        for _ in range(3):
+            started = time.perf_counter()
+            module(x)
+            seconds.append(time.perf_counter() - started)
+    parameters = sum(p.numel() for p in module.parameters())
+    return {
+        "parameters": parameters,
+        "flops_per_row": counter.get_total_flops(),
+        "ms_per_row": 1e3 * min(seconds) / len(x),
+    }
+
+
+def publish(outcome: Outcome, records: Records, modules: list[SeverityModule], screening: pl.DataFrame | None) -> None:
+    if not is_main_process():
+        return
+    table = outcome.pooled(SeverityCallback.KEY, ("group", "label", "predicted"))
+    if table["fold"].has_nulls():  # The mean of several folds' probabilities gets the mean of their rules.
+        classes, rule = modules[0].inputs.classes, torch.tensor([module.rule for module in modules]).mean(dim=0)
+        chosen = pl.concat_list(pl.col(f"p_{c}") * float(w) for c, w in zip(classes, rule, strict=True)).list.arg_max()
+        named = chosen.replace_strict(range(len(classes)), classes)
+        table = table.with_columns(predicted=pl.when(pl.col("fold").is_null()).then(named).otherwise("predicted"))
+    outcome.facts |= {"steps": dict(records.steps), "lacking": records.lacking}
+    outcome.facts["inputs"] = [column.name for column in modules[0].inputs.preprocessing.columns]
+    metrics = score_table(table) | {"cost": cost(modules[0], records.rows)}
+    metrics |= {"screening": None if screening is None else screening.to_dicts(), "provenance": outcome.provenance()}
+    with plotting.style():
+        figures = severity_figures.draw(table.filter(split=metrics["split"]), outcome.history, screening)
+        pictures = plotting.as_png(figures, metrics["provenance"])
+    outcome.publish(table, metrics, severity_view.view(metrics), pictures)

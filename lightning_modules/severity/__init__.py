@@ -1,0 +1,1 @@
+"""Severity models: one folder each, on one base."""

@@ -1,0 +1,103 @@
+"""The LightningModule of every severity model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.nn import functional as F
+
+from datamodules.tabular.datamodule import RowBatch
+from datamodules.tabular.preprocessing import Preprocessing
+from datamodules.tabular.rebalancing import smote
+from lightning_modules.base import Module
+
+
+@dataclass
+class TableSpec:
+    """A severity model's classes and its fitted preprocessing. It travels in the checkpoint."""
+
+    classes: list[str]
+    preprocessing: Preprocessing
+
+    @property
+    def variables(self) -> int:
+        return len(self.preprocessing.columns)
+
+    def plain(self) -> dict[str, Any]:
+        return {"classes": self.classes, "columns": self.preprocessing.plain()}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "TableSpec":
+        return cls(plain["classes"], Preprocessing.from_plain(plain["columns"]))
+
+
+class SeverityModule(Module):
+    """A model's folder subclasses this, and sets `network`: rows (N, variables) in, logits (N, classes) out.
+
+    Args:
+        inputs: The classes and the preprocessing. Set by the run, from the training rows.
+        rebalance: Weigh classes by their inverse share of the real rows, fill them up by SMOTE, both, or neither.
+        calibrate: Fit probabilities and the class rule on validation. Otherwise: the raw softmax, and its argmax.
+        monitor: The validation metric that picks the best checkpoint and stops training.
+    """
+
+    task = "severity"
+    Inputs = TableSpec
+    FITTED = ("scale", "offsets", "rule")
+    UNIT = "rows"
+    HALF_ON_CPU = False
+    # Whether `roadrisk explain` has a DeepSHAP rule for every step of the network.
+    deep_shap = True
+    # Rows per forward pass that fit in a few gigabytes.
+    pass_rows = 4096
+
+    def __init__(
+        self,
+        inputs: TableSpec,
+        rebalance: Literal["none", "weights", "smote", "both"] = "none",
+        calibrate: bool = True,
+        monitor: Literal["loss", "auc", "macro_f1"] = "loss",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(monitor, **kwargs)
+        self.inputs, self.rebalance, self.calibrate = inputs, rebalance, calibrate
+        classes = len(inputs.classes)
+        # Probabilities are softmax(scale * logits + offsets), and the class is the argmax of rule * probabilities.
+        self.scale, self.offsets, self.rule = 1.0, [0.0] * classes, [1.0] * classes
+        self.register_buffer("loss_weights", torch.ones(classes), persistent=False)
+
+    def training_rows(self, x: np.ndarray, label: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to learn from. With `both`, as in the paper, rare classes are corrected twice."""
+        if self.rebalance in ("weights", "both"):
+            counts = np.bincount(label)
+            self.get_buffer("loss_weights").copy_(torch.tensor(counts.mean() / counts))
+        if self.rebalance in ("smote", "both"):
+            return smote(x, label, [column.is_category for column in self.inputs.preprocessing.columns], seed)
+        return x, label
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return (logits.double() * self.scale + logits.new_tensor(self.offsets, dtype=torch.float64)).softmax(dim=-1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Calibrated probabilities (N, classes) of preprocessed rows."""
+        return self.probabilities(self.network(x))
+
+    def training_step(self, batch: RowBatch) -> Tensor:
+        loss = F.cross_entropy(self.network(batch.x).float(), batch.label, self.get_buffer("loss_weights"))
+        self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=len(batch), sync_dist=True)
+        return loss
+
+    def on_validation_start(self) -> None:
+        """Each device has its own batch statistics, and the checkpoint will hold the first's."""
+        for buffer in self.buffers() if self.trainer.world_size > 1 else []:
+            dist.broadcast(buffer, 0)
+
+    def validation_step(self, batch: RowBatch) -> Tensor:
+        with torch.autocast(self.device.type, enabled=False):
+            return self.network(batch.x).cpu()
+
+    def test_step(self, batch: RowBatch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        return self.validation_step(batch)

@@ -1,0 +1,1 @@
+"""A baseline: a plain CNN on the field image."""

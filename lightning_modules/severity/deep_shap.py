@@ -1,0 +1,113 @@
+"""DeepSHAP: DeepLIFT's multipliers against each row of a background, averaged.
+
+The network runs once on the background, which records what went into each step that is not linear. It then
+runs on a row, and each such step keeps its value but gets the slope of the line to its background value. So
+an ordinary backward pass gives multipliers whose products with the inputs' changes add up to the output's.
+
+| Step | Rule |
+|---|---|
+| ReLU, hard-swish, hard-sigmoid, square root ... | the change in output over the change in input |
+| a product: the field, squeeze-and-excitation, attention | each factor meets the other's midpoint, its Shapley share |
+| LayerNorm, softmax, multi-head attention | written out as the two above |
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+TINY = 1e-7
+ELEMENTWISE = {F.relu, F.hardswish, F.hardsigmoid, F.gelu, Tensor.sigmoid, Tensor.tanh, Tensor.sqrt, Tensor.clamp}
+PRODUCTS = {
+    Tensor.mul: torch.mul,
+    Tensor.__mul__: torch.mul,
+    Tensor.matmul: torch.matmul,
+    Tensor.__matmul__: torch.matmul,
+}
+
+
+def _with_slope(value: Tensor, linear: Tensor) -> Tensor:
+    """`value`, with the gradient of `linear`."""
+    return value.detach() + (linear - linear.detach())
+
+
+class Rules(TorchFunctionMode):
+    """Records while `background` is None, and then plays the record back against each later pass."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.record: list[tuple[Tensor, ...]] = []
+        self.background: Iterator[tuple[Tensor, ...]] | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in ELEMENTWISE:
+            options = {key: value for key, value in kwargs.items() if key != "inplace"}
+            return self.elementwise(lambda x: func(x, *args[1:], **options), args[0])
+        if func in PRODUCTS and isinstance(args[1], Tensor):
+            return self.product(PRODUCTS[func], *args)
+        if func is Tensor.softmax:
+            return self.softmax(args[0])
+        if func is F.layer_norm:
+            return self.layer_norm(args[0], kwargs["weight"], kwargs["bias"], kwargs["eps"])
+        if func is F.multi_head_attention_forward:
+            return self.self_attention(args[0], args[4], *args[5:7], *args[11:13]), None
+        return func(*args, **kwargs)
+
+    def elementwise(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        y = function(x.detach())
+        if self.background is None:
+            self.record.append((x, y))
+            return y
+        x0, y0 = next(self.background)
+        change = x.detach() - x0
+        return _with_slope(y, x * torch.where(change.abs() > TINY, (y - y0) / change, 0))
+
+    def product(self, multiply: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+        if self.background is None:
+            self.record.append((a, b))
+            return multiply(a, b)
+        a0, b0 = next(self.background)
+        return _with_slope(multiply(a, b), multiply(a, (b.detach() + b0) / 2) + multiply((a.detach() + a0) / 2, b))
+
+    def softmax(self, x: Tensor) -> Tensor:
+        """Over the last axis, as exp(x - log(sum(exp(x))))."""
+        wide = x.double()
+        total = self.elementwise(torch.log, self.elementwise(torch.exp, wide).sum(dim=-1, keepdim=True))
+        return self.elementwise(torch.exp, wide - total).to(x.dtype)
+
+    def layer_norm(self, x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+        centred = x - x.mean(dim=-1, keepdim=True)
+        variance = self.product(torch.mul, centred, centred).mean(dim=-1, keepdim=True)
+        return self.product(torch.mul, centred, self.elementwise(torch.rsqrt, variance + eps)) * weight + bias
+
+    def self_attention(
+        self, x: Tensor, heads: int, qkv_w: Tensor, qkv_b: Tensor, out_w: Tensor, out_b: Tensor
+    ) -> Tensor:
+        """On tokens (L, N, width), as torch's function has them."""
+        q, k, v = (
+            part.unflatten(-1, (heads, -1)).permute(1, 2, 0, 3) for part in F.linear(x, qkv_w, qkv_b).chunk(3, -1)
+        )
+        weights = self.softmax(self.product(torch.matmul, q, k.transpose(-1, -2)) * q.shape[-1] ** -0.5)
+        return F.linear(self.product(torch.matmul, weights, v).permute(2, 0, 1, 3).flatten(2), out_w, out_b)
+
+
+class DeepShap:
+    """Of `model`, which maps rows (N, V) to outputs (N, C), one row at a time."""
+
+    def __init__(self, model: Callable[[Tensor], Tensor], background: Tensor) -> None:
+        self.model, self.background, self.rules = model, background, Rules()
+        with torch.no_grad(), self.rules:
+            model(background)
+
+    def __call__(self, row: Tensor) -> Tensor:
+        """Attributions (V, C). They add up to the row's output less the background's mean output."""
+        x = row.expand_as(self.background).clone().requires_grad_()
+        self.rules.background = iter(self.rules.record)
+        with self.rules:
+            outputs = self.model(x)
+        multipliers = [torch.autograd.grad(output.sum(), x, retain_graph=True)[0] for output in outputs.T]
+        return (torch.stack(multipliers, dim=-1) * (row - self.background)[..., None]).mean(dim=0)

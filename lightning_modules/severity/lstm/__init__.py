@@ -1,0 +1,1 @@
+"""A baseline: an LSTM over the variables."""

@@ -1,0 +1,1 @@
+"""A baseline: a Transformer with a token per variable."""

@@ -1,0 +1,35 @@
+"""The options of commands that take a finished run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import UserError
+from datamodules.source import Source, find_source
+from experiments.config import Config
+from experiments.run_folder import RunFolder, new_folder
+from roadrisk.cli.options import Parser, choose_data, peek, subject
+
+# These belong to the machine that trained the run, which may be another.
+OF_THE_MACHINE = ("cache_dir", "workers")
+
+
+def parse_for_run(
+    parser: Parser, argv: Sequence[str], usage: str, example: str, label: str
+) -> tuple[RunFolder, Config, Source, dict[str, Any]]:
+    """The run, its options with the data flags on top, that data, and the command's own options with `out`."""
+    name, argv = subject(argv, usage, None)
+    run = RunFolder(Path(name or ""))
+    stored: dict[str, Any] = run.config() if name else {"data": {}, "dataset": example}
+    dataset, reader, data = choose_data(find_source(stored["dataset"]).task, peek(argv, "dataset", "data.root"), stored)
+    parser.add("dataset", type=str, help="Default: the run's own.")
+    parser.add_out()
+    parser.add_section("data", reader)
+    defaults = {"dataset": dataset, "data": {key: value for key, value in data.items() if key not in OF_THE_MACHINE}}
+    options = parser.parse(argv, defaults, str(run.path / "config.yaml"))
+    options["out"] = new_folder(options["out"], f"{run.path.resolve().name}-{label}-{dataset}")
+    if options["out"].resolve().is_relative_to(run.path.resolve()):
+        raise UserError(f"--out {options['out']}: lies inside the run, which stays as it is. Give another folder.")
+    changed = {"dataset": dataset, "data": options["data"], "trainer": options.get("trainer", {})}
+    config = Config(**{key: value for key, value in stored.items() if key != "when"} | changed)
+    return run, config, reader(**config.data), options
