@@ -11,7 +11,7 @@ export ROADRISK_DATA := $(value DATA)
 
 help:
 	@echo "make install     create $(VENV) and install roadrisk into it"
-	@echo "make train-ear   train, test and report; takes DATASET=, DATA= and ARGS="
+	@echo "make train-ear   train, test and report; any recipe; takes DATASET=, DATA= and ARGS="
 	@echo "make test        run the tests"
 	@echo "make lint        run ruff, mypy and import-linter"
 	@echo "make bench       run the benchmarks"

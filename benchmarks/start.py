@@ -1,15 +1,13 @@
 """From `roadrisk train` to the end of its first optimiser step, on a generated set laid out as MINI."""
 
 import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 import yaml
 
+from benchmarks.process import timed
 from datamodules.video.corpus import prepare
 from datamodules.video.lotvs.folders import OLD_NUMBERING
 from datamodules.video.readers.cap import Cap
@@ -49,22 +47,10 @@ def generate(root: Path, share: float) -> None:
         (root / phase / f"{phase}.txt").write_text("\n".join(lines))
 
 
-def _timed(*arguments: str | Path) -> tuple[float, float]:
-    """Seconds and peak gigabytes of a Python process."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE)
-    assert process.stderr is not None
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(errors.decode())
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
-
-
 def run(scratch: Path) -> None:
     recipe = yaml.safe_load((RECIPES / "ear.yaml").read_text()) | {"architecture": "benchmarks.first_step.FirstStep"}
     (scratch / "ear.yaml").write_text(yaml.safe_dump(recipe))
-    imports, _ = _timed("-c", "import lightning, torch_geometric, wandb, transformers.models.bert.modeling_bert")
+    imports, _ = timed("-c", "import lightning, torch_geometric, wandb, transformers.models.bert.modeling_bert")
     print(f"importing the libraries alone: {imports:.1f} s")
     for share, protocols in ((0.1, ["strict"]), (1, ["strict", "paper"])):
         source = Cap(root=scratch / f"mini-{share}", cache_dir=scratch / "cache")
@@ -72,7 +58,7 @@ def run(scratch: Path) -> None:
         videos = prepare(source, source.read(0)).videos
         size = f"{len(videos)} videos, {sum(len(video.record.windows) for video in videos)} windows"
         for protocol in protocols:
-            seconds, memory = _timed(
+            seconds, memory = timed(
                 *("-m", "roadrisk", "train", scratch / "ear.yaml", "--dataset", "cap", "--protocol", protocol),
                 *(
                     "--data.root",

@@ -58,7 +58,8 @@ class Collector(L.Callback):
     def on_test_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self.collect(*list(trainer.datamodule.scoring.items())[dataloader_idx], batch, outputs)
+        split, data = list(trainer.datamodule.scoring.items())[dataloader_idx]
+        self.collect(split, data, batch, outputs)
 
     def on_test_epoch_end(self, trainer: Any, module: Any) -> None:
         self.finish()

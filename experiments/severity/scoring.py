@@ -61,7 +61,7 @@ def cost(module: SeverityModule, rows: pl.DataFrame) -> dict[str, float]:
     module = module.cpu().eval()
     # With gradients on and oneDNN off, attention and LSTMs run as the plain products that the counter knows.
     with (
-        torch.backends.mkldnn.flags(enabled=False),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         sdpa_kernel(SDPBackend.MATH),
         FlopCounterMode(display=False) as counter,
     ):

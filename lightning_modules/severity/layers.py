@@ -1,6 +1,7 @@
 """Parts that several severity networks share."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +13,10 @@ def encoder(
     width: int, layers: int, dropout: float, *, pre_norm: bool, feed_forward: int | None = None
 ) -> nn.Sequential:
     """Eq. 5-10 on tokens (N, L, width). Pre-norm moves each LayerNorm to the start of its branch."""
-    options = {"batch_first": True, "norm_first": pre_norm}
+    options: dict[str, Any] = {"batch_first": True, "norm_first": pre_norm}
     stack = [
         nn.TransformerEncoderLayer(width, HEADS, feed_forward or 4 * width, dropout, **options) for _ in range(layers)
-    ]  # type: ignore[arg-type]
+    ]
     return nn.Sequential(*stack, *([nn.LayerNorm(width)] if pre_norm and layers else []))
 
 

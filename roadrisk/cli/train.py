@@ -70,7 +70,8 @@ def configure(argv: Sequence[str]) -> tuple[Config, Path | None, Mode]:
     check_range("--folds", options["folds"], 1, 1000)
     out, wandb = options.pop("out"), options.pop("wandb")
     options["init"] = str(Path(options["init"]).resolve()) if options["init"] else None
-    return Config(**identity, **options | {"dataset": dataset}), out, wandb
+    options["dataset"] = dataset
+    return Config(**identity, **options), out, wandb
 
 
 def run(argv: Sequence[str]) -> None:

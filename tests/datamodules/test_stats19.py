@@ -94,7 +94,7 @@ def test_packed_files_with_titles_and_other_separators(tmp_path, clean):
             "\ufeffRoad safety\r\n\r\n" + found["collision"].write_csv(separator=";", line_terminator="\r\n"),
         )
     (tmp_path / "v.csv.gz").write_bytes(gzip.compress(found["vehicle"].write_csv(separator="\t").encode()))
-    write(tmp_path / "more [1]", {"casualty": found["casualty"]}, quote_style="always")
+    write(tmp_path / "more [1]", {"casualty": found["casualty"]}, quote_style="always", line_terminator="\r")
     assert_frame_equal(read(tmp_path, features="extended").rows, clean.rows)
 
 

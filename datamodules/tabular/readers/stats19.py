@@ -100,7 +100,7 @@ class Stats19(TableSource):
         vehicles = vehicles.join(collisions, "index", "semi")
         first = vehicles.filter(pl.col("vehicle_reference") == pl.col("vehicle_reference").min().over("index"))
         made = variables.paper_variables(sorted(present)) + (variables.EXTENDED_COLLISION if extended else [])
-        columns = {"id": "index", "group": "index", "label": len(CLASSES) - pl.col("severity")}
+        columns = {"id": pl.col("index"), "group": pl.col("index"), "label": len(CLASSES) - pl.col("severity")}
         rows = collisions.join(first.drop("year"), "index", "left").select(*(m.expression for m in made), **columns)
         if extended:
             for table_rows, more in (

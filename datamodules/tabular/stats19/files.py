@@ -40,6 +40,7 @@ class File:
     path: Path
     table: str
     separator: str
+    line_end: str
     header_line: int
     columns: list[str]
 
@@ -52,6 +53,7 @@ class File:
             skip_lines=self.header_line + 1,
             schema=dict.fromkeys(unique, pl.String),
             separator=self.separator,
+            eol_char=self.line_end,
             encoding="utf8-lossy",
             glob=False,
             raise_if_empty=False,
@@ -93,11 +95,12 @@ def _identify(name: str, path: Path) -> File | None:
         head = stream.read(2**16)
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UserError(f"{name}: saved as UTF-16, which cannot be streamed. Save it as UTF-8.")
-    for number, line in enumerate(head.decode("utf-8-sig", "replace").split("\n")[:HEADER_WITHIN]):
+    line_end = "\n" if b"\n" in head else "\r"
+    for number, line in enumerate(head.decode("utf-8-sig", "replace").split(line_end)[:HEADER_WITHIN]):
         for separator in SEPARATORS:
             columns = [_canonical(cell) for cell in line.split(separator)]
             if len(columns) > 3 and (table := next((t for t, mark in MARKS.items() if mark in columns), None)):
-                return File(name, path, table, separator, number, columns)
+                return File(name, path, table, separator, line_end, number, columns)
     return None
 
 

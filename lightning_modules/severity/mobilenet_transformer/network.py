@@ -30,7 +30,7 @@ class MobileNetTransformer(nn.Module):
         self.image, self.tokens = image, tokens
         model = timm.create_model("mobilenetv3_large_100", in_chans=1)
         self.backbone = nn.Sequential(model.conv_stem, model.bn1, model.blocks)
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone.to(memory_format=torch.channels_last)
         for block in self.backbone.modules() if zero_residuals else []:
             if isinstance(block, InvertedResidual | DepthwiseSeparableConv) and block.has_skip:
                 nn.init.zeros_((block.bn3 if isinstance(block, InvertedResidual) else block.bn2).weight)
