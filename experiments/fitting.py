@@ -10,6 +10,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from callbacks.collector import Collector
 from callbacks.history import History
 from datamodules.errors import UserError
+from datamodules.source import Source
 from experiments.config import Config
 from experiments.hardware import make_trainer
 from experiments.outcome import Outcome
@@ -26,6 +27,13 @@ def read_start(init: str) -> dict[str, Any]:
     return checkpoints.read(paths[0])
 
 
+def check_inputs(source: Source, inputs: Any) -> None:
+    """Trained weights need their input made as it was."""
+    for name, trained in inputs.options.items():
+        if getattr(source, name) != trained:
+            raise UserError(f"--data.{name} {getattr(source, name)}: this model was trained with {trained}.")
+
+
 def new_model(config: Config, inputs: Any, start: dict[str, Any] | None) -> Any:
     L.seed_everything(config.seed, verbose=False)
     return checkpoints.build(config.architecture, config.model, inputs, start)
@@ -39,7 +47,8 @@ def fit(
     folder = outcome.folder.checkpoint_folder(fold, config.folds)
     watch: dict[str, Any] = {"monitor": module.monitor, "mode": module.monitor_mode}
     files: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
-    best = ModelCheckpoint(filename="best", save_weights_only=True, save_on_train_epoch_end=False, **files, **watch)
+    choose = watch if module.keep == "best" else {}
+    best = ModelCheckpoint(filename="best", save_weights_only=True, save_on_train_epoch_end=False, **files, **choose)
     last = ModelCheckpoint(filename="last", save_on_train_epoch_end=True, **files)
     stop = EarlyStopping(patience=module.patience, check_on_train_epoch_end=False, **watch)
     trainer = make_trainer(
@@ -62,5 +71,5 @@ def fit(
         trainer.validate(module, datamodule=data, verbose=False)
         trainer.save_checkpoint(path, weights_only=True)
     outcome.history += history.rows
-    outcome.facts |= {"precision": trainer.precision, "parameters": sum(p.numel() for p in module.parameters())}
+    outcome.facts |= {"precision": trainer.precision}
     return checkpoints.load(path)

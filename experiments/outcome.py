@@ -80,14 +80,17 @@ class Outcome:
         say(f"Report: {self.folder.path / 'report.html'}")
 
 
+def labels(config: Config, run: RunFolder | None) -> list[str]:
+    """The notes that every result of these options, and of the model of `run`, must carry."""
+    toy_model = run and run.config()["dataset"].startswith("simulated") and not config.simulated
+    return [*([PAPER_NOTE] if config.protocol == "paper" else []), *([SIMULATED_MODEL_NOTE] if toy_model else [])]
+
+
 @contextmanager
 def begin(config: Config, out: Path, wandb: Mode, notes: list[str], run: RunFolder | None = None) -> Iterator[Outcome]:
     """Claim the folder and open the dashboard, for training or for testing `run`."""
-    notes, facts = [*notes, *([PAPER_NOTE] if config.protocol == "paper" else [])], {}
-    if run:
-        facts = {"run": run.path.resolve().name, "trained_on": run.config()["dataset"]}
-        if facts["trained_on"].startswith("simulated") and not config.simulated:
-            notes.append(SIMULATED_MODEL_NOTE)
+    notes = [*notes, *labels(config, run)]
+    facts = {"run": run.path.resolve().name, "trained_on": run.config()["dataset"]} if run else {}
     for note in notes:
         say(note, "bold yellow")
     folder = RunFolder(out)

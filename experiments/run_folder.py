@@ -16,7 +16,17 @@ from datamodules.errors import UserError
 from datamodules.files import atomic
 from experiments.config import Config, read_recipe
 
-OWN = ("config.yaml", "splits.json", "checkpoints", "wandb", "predictions.parquet", "metrics.json", "shap_values.csv")
+OWN = (
+    "config.yaml",
+    "splits.json",
+    "checkpoints",
+    "wandb",
+    "predictions.parquet",
+    "metrics.json",
+    "history.parquet",
+    "shap_values.csv",
+    "explanation.json",
+)
 
 
 def new_folder(out: Path | None, label: str) -> Path:

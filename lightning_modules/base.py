@@ -21,10 +21,12 @@ class Module(L.LightningModule):
         weight_decay: AdamW's. At 0 the optimiser is Adam.
         schedule: Halve the rate when validation stalls, divide it by 10 every 5 epochs, warm up and anneal, or keep it.
         patience: Epochs without a better `monitor` before training stops.
+        keep: The epoch that becomes the model: the best by `monitor`, or the last.
     """
 
     task: ClassVar[str]
-    # The type of the constructor's first argument, which says what the input is. It has `plain` and `from_plain`.
+    # The type of the constructor's first argument, which says what the input is.
+    # It has `plain`, `from_plain`, and `options`: the --data.* values that shaped it.
     Inputs: ClassVar[Any]
     # Attributes that are fitted on validation, and travel in the checkpoint.
     FITTED: ClassVar[tuple[str, ...]]
@@ -40,13 +42,14 @@ class Module(L.LightningModule):
         weight_decay: float = 0.0,
         schedule: Literal["plateau", "step", "cosine", "constant"] = "plateau",
         patience: int = 15,
+        keep: Literal["best", "last"] = "best",
     ) -> None:
         super().__init__()
         check_range("--model.lr", lr, 0, 1)
         check_range("--model.weight_decay", weight_decay, 0, 100)
         check_range("--model.patience", patience, 1, 10_000)
         self.lr, self.lr_scales, self.weight_decay, self.schedule = lr, lr_scales or {}, weight_decay, schedule
-        self.monitor, self.patience = f"val/{monitor}", patience
+        self.monitor, self.patience, self.keep = f"val/{monitor}", patience, keep
         self.monitor_mode: Literal["min", "max"] = "min" if monitor == "loss" else "max"
         # What rebuilds this model, and what it was fitted on. See checkpoints.py.
         self.card: dict[str, Any] = {}

@@ -47,10 +47,10 @@ def split_rows(
     return result
 
 
-def check_classes(records: Records, splits: dict[str, pl.DataFrame]) -> None:
+def check_classes(records: Records, splits: dict[str, pl.DataFrame], names: list[str]) -> None:
     """Every class must be there to be learnt and calibrated."""
     counts = {name: records.class_counts(rows) for name, rows in splits.items()}
-    for name in ("train", "val"):
+    for name in names:
         if absent := [label for label, count in counts[name].items() if not count]:
             found = "\n".join(f"  {split}: {by_class}" for split, by_class in counts.items())
             raise UserError(

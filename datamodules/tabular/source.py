@@ -6,6 +6,7 @@ from typing import Literal
 
 from datamodules.errors import UserError, check_range
 from datamodules.source import Source
+from datamodules.tabular.preprocessing import Scaling
 from datamodules.tabular.records import Records
 
 
@@ -24,7 +25,7 @@ class TableSource(Source):
     task = "severity"
 
     split: Literal["crash", "year", "row"] = "crash"
-    scaling: Literal["range", "rank"] = "rank"
+    scaling: Scaling = "rank"
     select: int | None = None
     select_by: Literal["mutual_information", "pearson", "spearman"] = "mutual_information"
     batch_size: int = 128

@@ -26,6 +26,10 @@ class FrameSpec:
         """Frames in a window."""
         return round(self.window_s * self.rate)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.plain()
+
     def plain(self) -> dict[str, Any]:
         return asdict(self)
 

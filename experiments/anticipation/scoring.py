@@ -30,6 +30,7 @@ def score(
     assert risk.table is not None
     table = risk.table.with_columns(threshold=pl.lit(module.threshold, pl.Float64), fold=pl.lit(fold, pl.Int32))
     outcome.tables.append(table if gaze.table is None else table.join(gaze.table, KEY, "left"))
+    outcome.facts["parameters"] = sum(p.numel() for p in module.parameters())
     return gaze.stills
 
 

@@ -9,6 +9,7 @@ from datamodules.video.partition import join_copies
 from datamodules.video.source import VideoSource
 from experiments.anticipation.scoring import notes_on, publish, score, seen_groups
 from experiments.config import Config
+from experiments.fitting import check_inputs
 from experiments.outcome import begin
 from experiments.run_folder import RunFolder
 from experiments.tracking import Mode
@@ -22,9 +23,7 @@ def evaluate(run: RunFolder, config: Config, source: VideoSource, out: Path, wan
     out-of-fold scores, and on other data the mean of all folds.
     """
     modules = [checkpoints.load(path) for path in run.best_checkpoints()]
-    for name, trained in modules[0].frames.plain().items():
-        if getattr(source, name) != trained:
-            raise UserError(f"--data.{name} {getattr(source, name)}: this model was trained with {trained}.")
+    check_inputs(source, modules[0].frames)
     catalog = source.read(config.seed)
     catalog.records = [record for record in catalog.records if record.split == "test"] or catalog.records
     corpus = prepare(source, catalog)

@@ -24,6 +24,7 @@ when:
       lr_scales: {gru: 10, classifier: 10, gaze_decoder: 100}
       schedule: step
       patience: 20
+      keep: last
     data: {batch_size: 1, windows: listed, labels: window, augment: false, bilateral: false, text: true, text_dropout: 0}
     trainer: {max_epochs: 20}
   simulated:

@@ -19,13 +19,14 @@ when:
       weight_decay: 0.01
       schedule: constant
       patience: 100
+      keep: last
       rebalance: both
       calibrate: false
       image_size: 600
       tokens: one
       pre_norm: false
       zero_residuals: false
-    data: {split: row, scaling: range}
+    data: {split: row, scaling: range, val_fraction: 0.02}
     trainer: {max_epochs: 100, gradient_clip_val: null}
   simulated:
     trainer: {max_epochs: 5}

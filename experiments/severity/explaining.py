@@ -13,6 +13,7 @@ from datamodules.errors import UserError
 from datamodules.tabular.preprocessing import MISSING
 from datamodules.tabular.source import TableSource
 from experiments.config import Config
+from experiments.outcome import labels
 from experiments.reports import explanation, page, plotting
 from experiments.run_folder import RunFolder
 from experiments.severity.scoring import check_fits, seen_groups
@@ -84,18 +85,20 @@ def explain(
         raise UserError("--method deep: there are no DeepSHAP rules for this model. Use --method permutation.")
     chosen = method if method != "auto" else "deep" if module.deep_shap else "permutation"
     records = source.read()
-    notes = [
-        *records.notes,
-        *check_fits(module, records),
-        *(["Of the first fold's model."] if config.folds > 1 else []),
-    ]
+    notes = [*records.notes, *check_fits(module, source, records), *labels(config, run)]
+    notes += ["Of the first fold's model."] if config.folds > 1 else []
     seen = pl.col("group").is_in(seen_groups(module.card, records).implode())
-
-    def sample(where: pl.Expr, count: int) -> pl.DataFrame:
-        pool = records.rows.filter(where) if records.rows.select(where.any()).item() else records.rows
-        return pool.sample(min(count, len(pool)), seed=seed).sort("id")
-
-    explained, reference, inputs = sample(~seen, rows), sample(seen, background), module.inputs
+    new, known, inputs = records.rows.filter(~seen), records.rows.filter(seen), module.inputs
+    if new.is_empty():
+        notes.append("The model was fitted on all of these records, so also on those explained.")
+    if known.is_empty():
+        notes.append("The background is drawn from this data, which is not what the model was fitted on.")
+    explained, reference = (
+        pool.sample(min(count, len(pool)), seed=seed + i).sort("id")
+        for i, (pool, count) in enumerate(
+            [(new if len(new) else known, rows), (known if len(known) else new, background)]
+        )
+    )
     x, x0 = inputs.preprocessing.apply(explained), inputs.preprocessing.apply(reference)
     values, miss = attribute(module, x, x0, chosen, seed)
     if not miss <= TOLERANCE:

@@ -15,6 +15,8 @@ from datamodules.console import is_main_process
 from datamodules.errors import UserError
 from datamodules.tabular.datamodule import TableDataModule
 from datamodules.tabular.records import Records
+from datamodules.tabular.source import TableSource
+from experiments.fitting import check_inputs
 from experiments.outcome import Outcome
 from experiments.reports import plotting, severity_figures, severity_view
 from lightning_modules.severity.base import SeverityModule
@@ -32,8 +34,9 @@ def seen_groups(card: Mapping[str, Any], records: Records) -> pl.Series:
     return pl.Series(names, dtype=pl.String)
 
 
-def check_fits(module: SeverityModule, records: Records) -> list[str]:
+def check_fits(module: SeverityModule, source: TableSource, records: Records) -> list[str]:
     """Refuse data that the model cannot score, and give notes on what it has to guess."""
+    check_inputs(source, module.inputs)
     if list(records.classes) != module.inputs.classes:
         raise UserError(f"The model's classes are {module.inputs.classes}, and this data's {list(records.classes)}.")
     module.inputs.preprocessing.apply(records.rows.head(1))

@@ -18,12 +18,9 @@ from lightning_modules import checkpoints
 
 def evaluate(run: RunFolder, config: Config, source: TableSource, out: Path, wandb: Mode) -> None:
     modules = [checkpoints.load(path) for path in run.best_checkpoints()]
-    for name in ("scaling", "select", "select_by"):
-        if getattr(source, name) != (trained := run.config()["data"][name]):
-            raise UserError(f"--data.{name} {getattr(source, name)}: this model was trained with {trained}.")
     records = source.read()
     say(describe(summarise(records) | {"notes": []}))
-    notes = [*records.notes, *check_fits(modules[0], records)]
+    notes = [*records.notes, *check_fits(modules[0], source, records)]
     unseen = [records.rows.filter(~pl.col("group").is_in(seen_groups(m.card, records).implode())) for m in modules]
     if not (scored := pl.concat(unseen)["id"].n_unique()):
         raise UserError(f"{run.path} was trained or validated on all of these crashes. Give other data.")

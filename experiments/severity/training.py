@@ -37,7 +37,8 @@ def _model(
         return new_model(config, TableSpec.from_plain(start["roadrisk"]["inputs"]), start)
     chosen = strongest(screening, source.select_by, source.select or len(records.variables))
     preprocessing = Preprocessing.fit(train, [v for v in records.variables if v.name in chosen], source.scaling)
-    return new_model(config, TableSpec(list(records.classes), preprocessing), None)
+    options = {name: getattr(source, name) for name in ("scaling", "select", "select_by")}
+    return new_model(config, TableSpec(list(records.classes), preprocessing, options), None)
 
 
 def train(config: Config, source: TableSource, out: Path, wandb: Mode) -> None:
@@ -50,13 +51,13 @@ def train(config: Config, source: TableSource, out: Path, wandb: Mode) -> None:
     for splits in folds:
         if seen is not None and splits["val"].is_empty():
             raise UserError(f"--init {config.init}: it has seen these crashes, so none is left to validate on.")
-        check_classes(records, splits)
+        check_classes(records, splits, ["train", "val"] if config.model["calibrate"] else ["train"])
     screenings = [screen(splits["train"], records.variables) for splits in folds]
     module = _model(config, source, records, folds[0]["train"], screenings[0], start)
     size, passes = divide_batch(source.batch_size, module.pass_rows, trainer)
 
     modules = []
-    with begin(config, out, wandb, [*records.notes, *check_fits(module, records)]) as outcome:
+    with begin(config, out, wandb, [*records.notes, *check_fits(module, source, records)]) as outcome:
         for fold, splits in enumerate(folds, 1):
             say(f"{config.title(fold)}: {', '.join(f'{len(rows):,} {name}' for name, rows in splits.items())} rows.")
             if fold > 1:

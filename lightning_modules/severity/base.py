@@ -1,6 +1,6 @@
 """The LightningModule of every severity model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -21,17 +21,18 @@ class TableSpec:
 
     classes: list[str]
     preprocessing: Preprocessing
+    options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def variables(self) -> int:
         return len(self.preprocessing.columns)
 
     def plain(self) -> dict[str, Any]:
-        return {"classes": self.classes, "columns": self.preprocessing.plain()}
+        return {"classes": self.classes, "columns": self.preprocessing.plain(), "options": self.options}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "TableSpec":
-        return cls(plain["classes"], Preprocessing.from_plain(plain["columns"]))
+        return cls(plain["classes"], Preprocessing.from_plain(plain["columns"]), plain["options"])
 
 
 class SeverityModule(Module):

@@ -35,8 +35,7 @@ def _inherit(recipe: dict[str, Any], model: type[Module], init: str) -> None:
     if changed := [f"{key} {value}" for key, value in network.items() if value != own[key].default]:
         say(f"The network is that of {init}, with {', '.join(changed)}.", "bold yellow")
     recipe["model"] = network | recipe["model"]
-    if model.task == "anticipation":
-        recipe["data"] = card["inputs"] | recipe["data"]
+    recipe["data"] = model.Inputs.from_plain(card["inputs"]).options | recipe["data"]
 
 
 def configure(argv: Sequence[str]) -> tuple[Config, Path | None, Mode]:

@@ -71,7 +71,9 @@ def respelt(spelling):
     [
         *map(respelt, ["%Y-%m-%d", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%y", "%Y-%m-%d 00:00:00"]),
         lambda table: table.with_columns(pl.col("time").str.to_time("%H:%M").dt.strftime("%-I:%M:%S %p")),
-        lambda table: table.with_row_index("").with_columns(pl.col("speed_limit").cast(pl.Float64)),
+        lambda table: (
+            table.with_row_index("").with_row_index("index").with_columns(pl.col("speed_limit").cast(pl.Float64))
+        ),
         lambda table: table.with_columns(
             accident_index=pl.lit("2.01701E+12"),
             accident_reference=pl.col("accident_reference").str.strip_chars_start("0"),
@@ -136,6 +138,8 @@ def _set(column, value, rows=2):
         ("collision", _set("Accident_Index", "2.01701E+12"), "2 of 60 rows have an index", 38),
         ("collision", _set("Accident_Index", "2017010000000"), "2 of 60 rows have an index", 38),
         ("collision", _set("Light_Conditions", "3"), "light_conditions in 2 rows, such as ['3']", 40),
+        ("collision", lambda t: t.head(30), "vehicle rows without a collision: 60 in 2017", None),
+        ("vehicle", lambda t: t.head(100), "too few vehicle rows: 20 in 2017", 40),
         ("collision", _set("Date", "soon"), "2 rows have a date that does not fit", 40),
         ("collision", _set("Light_Conditions", "Daylight", 60), "labels", None),
         ("collision", lambda t: t.drop("Accident_Severity"), "no column for severity", None),
@@ -187,7 +191,7 @@ def test_download(cli, refused, publisher, tmp_path):
         summary = json.loads(cli(*command, f"--data.years={year}", "--data.root", tmp_path / folder))
         assert (summary["rows"], summary["years"]) == (40, [year])
         assert [part in path.name for path in (tmp_path / folder).iterdir()] == [True] * 3
-    assert "no collision file for 2021" in refused(*command, "--data.years=2020-2021", "--data.root", tmp_path / "new")
+    assert "no files for 2999" in refused(*command, "--data.years=2020,2999", "--data.root", tmp_path / "new")
 
 
 def test_the_real_folders(cli, refused, shared):
@@ -207,7 +211,10 @@ def test_real_keys_that_a_spreadsheet_destroyed_are_rebuilt(shared, tmp_path):
     data = shared / "data/stats19"
     shutil.copy(data / "sheffield-1979-2020-excel-damaged/collisions.csv.gz", tmp_path)
     shutil.copy(data / "gb-2017/dftRoadSafetyData_Vehicles_2017.zip", tmp_path)
-    sheffield, national = read(tmp_path, years=2017, roads="all").rows, read(data / "gb-2017", roads="all").rows
+    sheffield, national = (
+        read(tmp_path, years=2017, roads="all", skip_bad=True).rows,
+        read(data / "gb-2017", roads="all").rows,
+    )
     assert len(sheffield) == 121
     assert_frame_equal(sheffield, national.join(sheffield, "id", "semi").sort("id"))
 
@@ -219,3 +226,30 @@ def test_every_code_in_the_publisher_s_guide_is_known(shared):
     codes = [(name, code) for name, code in listed.iter_rows() if name in fields and code != -1]
     assert len(codes) > 200
     assert [(n, code) for n, code in codes if code not in fields[n].codes and code not in fields[n].unknown] == []
+
+
+def test_an_extract_beside_the_whole_table_replaces_nothing(tmp_path, clean):
+    found = tables()
+    write(tmp_path, found)
+    motorcycles = found["vehicle"].filter(vehicle_type=5).drop("age_of_driver")
+    motorcycles.write_csv(tmp_path / "a-motorcycles.csv")
+    (tmp_path / "notes.txt").write_text("Kept by hand", encoding="utf-16")
+    assert_frame_equal(read(tmp_path, features="extended").rows, clean.rows)
+    found["collision"].with_columns(accident_severity=3).write_csv(tmp_path / "revised.csv")
+    with pytest.raises(UserError, match="disagree on the severity"):
+        read(tmp_path)
+
+
+def test_a_row_s_variables_depend_on_no_other_row(tmp_path, clean):
+    found = changed("collision", _set("special_conditions_at_site", "4", rows=1), generation="collision")
+    found["vehicle"] = found["vehicle"].with_columns(first_point_of_impact=9)
+    records = read(write(tmp_path, found), features="extended")
+    assert records.rows["special_conditions"].equals(clean.rows["special_conditions"])
+    assert "front_impacts" in records.lacking
+
+
+def test_an_intact_index_outlives_a_spoilt_reference(tmp_path, clean):
+    spoil = pl.col("accident_reference").replace("06E000001", "60")
+    assert (
+        read(write(tmp_path, changed("collision", lambda t: t.with_columns(spoil)))).rows["id"].equals(clean.rows["id"])
+    )

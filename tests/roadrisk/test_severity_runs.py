@@ -142,6 +142,7 @@ def test_folds_and_a_start_from_another_run(cli, refused, tmp_path):
         checkpoints.read(tmp_path / "next/checkpoints/best.ckpt")["roadrisk"]["inputs"]
         == checkpoints.read(start)["roadrisk"]["inputs"]
     )
+    assert "trained with rank" in refused("train", "cnn", *new, "--init", start, "--data.scaling=range")
     assert "does not have: " in refused("test", run, "--dataset=simulated")
 
 

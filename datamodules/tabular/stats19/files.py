@@ -30,6 +30,8 @@ _REQUIRED = {"collision": ["severity", "date", "first_road_class", "speed_limit"
 
 def _canonical(heading: str) -> str:
     """One name for a column in all three generations."""
+    if column_name(heading) == "index":  # A data frame's row numbers.
+        return ""
     name = re.sub(r"^(accident|collision)_", "", column_name(heading)).replace("1st_", "first_")
     return "ref_no" if name == "reference" else name
 
@@ -60,59 +62,63 @@ class File:
         )
 
 
-def _unpack(stream: IO[bytes] | gzip.GzipFile, name: str, scratch: Path) -> Path:
-    path = scratch / f"{len(list(scratch.iterdir()))}.csv"
-    with path.open("wb") as out:
-        while chunk := stream.read(2**22):
-            if out.write(chunk) and out.tell() > MAX_UNPACKED_GB * 1e9:
-                raise UserError(f"{name}: unpacks to more than the limit of {MAX_UNPACKED_GB} GB.")
-    return path
+def _streams(path: Path, name: str) -> Iterator[tuple[str, IO[bytes] | gzip.GzipFile]]:
+    """The text files that `path` is or holds, each open in turn."""
+    lower = path.name.lower()
+    if lower.removesuffix(".gz").endswith(SUFFIXES):
+        with gzip.open(path) if lower.endswith(".gz") else path.open("rb") as stream:
+            yield name, stream
+    elif lower.endswith(".zip"):
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                if member.lower().endswith(SUFFIXES) and not member.startswith("__MACOSX"):
+                    with archive.open(member) as packed:
+                        yield f"{name}/{member}", packed
 
 
-def _plain_files(root: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
-    for path in sorted(root.rglob("*")):
-        name, lower = str(path.relative_to(root)), path.name.lower()
-        if not path.is_file() or any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts):
-            continue
-        try:
-            if lower.endswith(SUFFIXES):
-                yield name, path
-            elif lower.endswith(".gz") and lower[:-3].endswith(SUFFIXES):
-                with gzip.open(path) as stream:
-                    yield name, _unpack(stream, name, scratch)
-            elif lower.endswith(".zip"):
-                with zipfile.ZipFile(path) as archive:
-                    for member in archive.namelist():
-                        if member.lower().endswith(SUFFIXES) and not member.startswith("__MACOSX"):
-                            with archive.open(member) as stream:
-                                yield f"{name}/{member}", _unpack(stream, name, scratch)
-        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise UserError(f"{path}: cannot be unpacked ({error}). Download it again.") from error
-
-
-def _identify(name: str, path: Path) -> File | None:
-    with path.open("rb") as stream:
-        head = stream.read(2**16)
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise UserError(f"{name}: saved as UTF-16, which cannot be streamed. Save it as UTF-8.")
+def _identify(name: str, path: Path, head: bytes) -> File | None:
+    wide = head.startswith((b"\xff\xfe", b"\xfe\xff"))
     line_end = "\n" if b"\n" in head else "\r"
-    for number, line in enumerate(head.decode("utf-8-sig", "replace").split(line_end)[:HEADER_WITHIN]):
+    for number, line in enumerate(
+        head.decode("utf-16" if wide else "utf-8-sig", "replace").split(line_end)[:HEADER_WITHIN]
+    ):
         for separator in SEPARATORS:
             columns = [_canonical(cell) for cell in line.split(separator)]
             if len(columns) > 3 and (table := next((t for t, mark in MARKS.items() if mark in columns), None)):
+                if wide:
+                    raise UserError(f"{name}: saved as UTF-16, which cannot be streamed. Save it as UTF-8.")
                 return File(name, path, table, separator, line_end, number, columns)
     return None
 
 
-def find_files(root: Path, scratch: Path) -> tuple[dict[str, list[File]], list[str]]:
-    """Each table's files, and the names of the text files that are none of them."""
+def _unpack(file: File, head: bytes, rest: IO[bytes] | gzip.GzipFile) -> None:
+    with file.path.open("wb") as out:
+        out.write(head)
+        while chunk := rest.read(2**22):
+            if out.write(chunk) and out.tell() > MAX_UNPACKED_GB * 1e9:
+                raise UserError(f"{file.name}: unpacks to more than the limit of {MAX_UNPACKED_GB} GB.")
+
+
+def find_files(root: Path, scratch: Path, needed: list[str]) -> tuple[dict[str, list[File]], list[str]]:
+    """Each table's files, and the names of the other text files. Those that are needed are unpacked."""
     found: dict[str, list[File]] = {table: [] for table in FIELDS}
     others = []
-    for name, path in _plain_files(root, scratch):
-        if file := _identify(name, path):
-            found[file.table].append(file)
-        else:
-            others.append(name)
+    for path in sorted(root.rglob("*")):
+        if not path.is_file() or any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts):
+            continue
+        try:
+            for name, stream in _streams(path, str(path.relative_to(root))):
+                if not (file := _identify(name, path, head := stream.read(2**16))):
+                    others.append(name)
+                    continue
+                if file.table in needed and path.suffix.lower() not in SUFFIXES:
+                    file.path = scratch / f"{file.table}-{len(found[file.table])}.csv"
+                    _unpack(file, head, stream)
+                found[file.table].append(file)
+        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise UserError(
+                f"{path}: cannot be unpacked ({error}). Download it again, or unpack it yourself."
+            ) from error
     return found, others
 
 
@@ -145,7 +151,9 @@ def _index(file: File) -> pl.Expr:
         return pl.when(text.str.contains(r"^[^.,+]+$") & ~text.is_in(["INF", "NA", "NAN"])).then(text)
 
     if {"year", "ref_no"} <= set(file.columns):
-        return pl.coalesce(_integer("year").cast(pl.String) + intact("ref_no").str.zfill(9), intact("index"))
+        # A spreadsheet rounds an index of digits alone. One with a letter it leaves, and may spoil the reference.
+        lettered = pl.when(intact("index").str.contains("[A-Z]")).then(intact("index"))
+        return pl.coalesce(lettered, _integer("year").cast(pl.String) + intact("ref_no").str.zfill(9), intact("index"))
     return intact("index")
 
 
@@ -166,6 +174,7 @@ def read_file(file: File, years: list[int] | None) -> pl.DataFrame:
         return rows.select(
             _index(file).alias("index"),
             year.alias("year"),
+            pl.lit("carriageway_hazards_historic" in file.columns).alias("new_codes"),
             *(_text(name) if name in file.columns else pl.lit(None, pl.String).alias(name) for name in texts),
             *(
                 _code(file.table, n) if n in file.columns else pl.lit(None, pl.Int16).alias(n)

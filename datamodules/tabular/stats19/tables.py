@@ -9,7 +9,6 @@ from datamodules.tabular.stats19.codes import FIELDS
 from datamodules.tabular.stats19.files import INVALID, KEYS, File, invalid_values, read_file
 
 DATE_FORMATS = ["%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%d/%b/%Y", "%d/%b/%y", "%b/%d/%Y"]
-SKIP = "or add --data.skip_bad true"
 
 
 @dataclass
@@ -27,17 +26,27 @@ class Checker:
             self.steps.append((why, len(rows) - len(kept)))
         return kept
 
+    def refuse(self, problem: str, advice: str, otherwise: str) -> None:
+        if not self.skip_bad:
+            raise UserError(f"{problem}. {advice}, or add --data.skip_bad true.")
+        self.notes.append(f"{problem}. {otherwise}.")
+
     def table(self, files: list[File]) -> pl.DataFrame:
-        """Where downloads overlap, a collision's rows come from the first file that has it."""
-        parts = [self._file(file).with_columns(file=pl.lit(i, pl.Int16)) for i, file in enumerate(files)]
-        rows, repeated = pl.concat(parts), pl.col("file") != pl.col("file").min().over("index")
-        if len(files) > 1:
-            rows = (
-                self.drop(rows, repeated, "in more than one file")
-                if files[0].table == "collision"
-                else rows.filter(~repeated)
+        """Where files overlap, a row comes from the one with the most fields, so an extract never replaces it."""
+        table = files[0].table
+        files = sorted(files, key=lambda file: -len(FIELDS[table].keys() & file.columns))
+        rows = pl.concat(self._file(file) for file in files)
+        if len(files) == 1:
+            return rows
+        first = pl.struct(KEYS[table]).is_first_distinct()
+        if table != "collision":
+            return rows.filter(first)
+        if differ := rows.select(pl.struct("index", "severity").n_unique() - pl.col("index").n_unique()).item():
+            names = " and ".join(file.name for file in files)
+            self.refuse(
+                f"{names} disagree on the severity of {differ} collisions", "Keep one edition", "The first counts"
             )
-        return rows.drop("file")
+        return self.drop(rows, ~first, "in more than one file")
 
     def _file(self, file: File) -> pl.DataFrame:
         rows = self._codes(file, self._keys(file, read_file(file, self.years)))
@@ -52,15 +61,13 @@ class Checker:
             broken |= key.is_duplicated()
         if not (count := rows.select(broken.sum()).item()):
             return rows
-        if not self.skip_bad:
-            raise UserError(
-                f"{file.name}: {count} of {len(rows)} rows have an index that is empty, rounded (2.01701E+12) or "
-                f"shared with another row. A spreadsheet does that when it saves the file. Use DfT's own, {SKIP}."
-            )
-        if file.table == "collision":
-            return self.drop(rows, broken, "with a destroyed index")
-        self.notes.append(f"{file.name}: {count} rows with a destroyed index are left out.")
-        return rows.filter(~broken)
+        self.refuse(
+            f"{file.name}: {count} of {len(rows)} rows have an index that is empty, rounded (2.01701E+12) or shared "
+            "with another row, as a spreadsheet leaves them",
+            "Use DfT's own file",
+            "They are left out",
+        )
+        return self.drop(rows, broken, "with a destroyed index") if file.table == "collision" else rows.filter(~broken)
 
     def _codes(self, file: File, rows: pl.DataFrame) -> pl.DataFrame:
         counts = rows.select((pl.col(list(FIELDS[file.table])) == INVALID).sum()).row(0, named=True)
@@ -73,9 +80,7 @@ class Checker:
             raise UserError(
                 f"{file.name}: has labels or other values in place of DfT's codes: {found}. Use DfT's own file."
             )
-        if not self.skip_bad:
-            raise UserError(f"{file.name}: unknown codes: {found}. Mend them, {SKIP} to treat them as missing.")
-        self.notes.append(f"{file.name}: unknown codes are treated as missing: {found}.")
+        self.refuse(f"{file.name}: unknown codes: {found}", "Mend them", "They are treated as missing")
         return rows.with_columns(pl.col(list(wrong)).replace(INVALID, None))
 
     def _dates(self, file: File, rows: pl.DataFrame) -> pl.DataFrame:
@@ -103,7 +108,5 @@ class Checker:
                 problem = (
                     f"{file.name}: {len(unread)} rows have a {column} that does not fit, such as {unread[column][0]!r}"
                 )
-                if not self.skip_bad:
-                    raise UserError(f"{problem}. Mend them, {SKIP} to treat them as missing.")
-                self.notes.append(f"{problem}. It is treated as missing.")
+                self.refuse(problem, "Mend them", "It is treated as missing")
         return parsed.drop("date", "time")

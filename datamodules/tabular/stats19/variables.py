@@ -54,8 +54,7 @@ def paper_variables(years: list[int]) -> list[Made]:
     moved = hazard.replace_strict(
         {code: code if code in SPECIAL_CONDITIONS else 0 for code in range(11, 22)}, default=None
     )
-    folded = pl.col("special_conditions_at_site").is_null().all().over("year") & (hazard > 10).any().over("year")
-    special = pl.coalesce("special_conditions_at_site", moved, pl.when(folded & (hazard == 0)).then(0))
+    special = pl.coalesce("special_conditions_at_site", moved, pl.when(pl.col("new_codes") & (hazard == 0)).then(0))
     return [
         _number("number_of_vehicles", "Number of vehicles"),
         _number("number_of_casualties", "Number of casualties"),
@@ -93,6 +92,7 @@ def _any(name: str, title: str, holds: pl.Expr) -> Made:
     return _flag(name, title, holds.max())
 
 
+_FRONT = pl.col("first_point_of_impact") == IMPACTS["front"]
 # On a collision joined to its first vehicle; over all of its vehicles; over all of its casualties.
 EXTENDED_COLLISION = [
     _category("vehicle_type", "Type of first vehicle"),
@@ -109,9 +109,7 @@ EXTENDED_VEHICLES = [
     _any("any_hit_object", "A vehicle hit a roadside object", pl.col("hit_object_off_carriageway") > 0),
     _any("any_overturned", "A vehicle overturned", pl.col("skidding_and_overturning").is_in([2, 4, 5])),
     _any("any_rear_impact", "A vehicle was hit from behind", pl.col("first_point_of_impact") == IMPACTS["rear"]),
-    _number(
-        "front_impacts", "Vehicles with a front impact", (pl.col("first_point_of_impact") == IMPACTS["front"]).sum()
-    ),
+    _number("front_impacts", "Vehicles with a front impact", pl.when(_FRONT.count() > 0).then(_FRONT.sum())),
     _number("youngest_driver", "Age of youngest driver", pl.col("age_of_driver").min()),
     _number("oldest_driver", "Age of oldest driver", pl.col("age_of_driver").max()),
     _number("oldest_vehicle", "Age of oldest vehicle", pl.col("age_of_vehicle").max()),
