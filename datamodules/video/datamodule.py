@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import cv2
 import lightning as L
 import numpy as np
 from torch.utils.data import DataLoader, Sampler
@@ -16,6 +17,11 @@ from datamodules.video.source import VideoSource
 from datamodules.video.windows import Span, WindowDraw, samples
 
 MAX_WORKERS = 12
+
+
+def _one_thread(worker: int) -> None:
+    """Each loader process would otherwise start an OpenCV thread per core."""
+    cv2.setNumThreads(0)
 
 
 class EpochSampler(Sampler[list[tuple[Span, int]]]):
@@ -97,5 +103,11 @@ class VideoDataModule(L.LightningDataModule):
             workers = min(MAX_WORKERS, cores() // self.trainer.num_devices - 1) if on_gpu else 0
         workers = max(0, math.ceil(workers * share))
         return DataLoader(
-            dataset, None, sampler=sampler, num_workers=workers, pin_memory=on_gpu, persistent_workers=workers > 0
+            dataset,
+            None,
+            sampler=sampler,
+            num_workers=workers,
+            pin_memory=on_gpu,
+            worker_init_fn=_one_thread,
+            persistent_workers=workers > 0,
         )

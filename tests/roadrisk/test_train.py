@@ -189,3 +189,8 @@ def test_another_folder_shares_the_run_s_groups_but_not_its_frame_rate(cli, refu
     assert "--data.fps" in refused(*other)
     cli(*other, "--data.fps=10")
     assert set(predictions(tmp_path / "out")["group"]) == set(predictions(run).filter(split="test")["group"])
+
+
+def test_loader_processes_change_nothing(cli, trained, tmp_path):
+    cli("train", trained / "config.yaml", "--data.workers=2", "--out", tmp_path, "--wandb=disabled")
+    assert_frame_equal(predictions(tmp_path), predictions(trained), check_exact=True)
