@@ -47,7 +47,7 @@ def fit(
     folder = outcome.folder.checkpoint_folder(fold, config.folds)
     watch: dict[str, Any] = {"monitor": module.monitor, "mode": module.monitor_mode}
     files: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
-    choose = watch if module.keep == "best" else {}
+    choose = watch if module.keep == "best" else {"monitor": "step", "mode": "max"}
     best = ModelCheckpoint(filename="best", save_weights_only=True, save_on_train_epoch_end=False, **files, **choose)
     last = ModelCheckpoint(filename="last", save_on_train_epoch_end=True, **files)
     stop = EarlyStopping(patience=module.patience, check_on_train_epoch_end=False, **watch)

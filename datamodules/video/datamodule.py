@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import lightning as L
 import numpy as np
+import torch
 from torch.utils.data import DataLoader, Sampler
 
 from datamodules.console import cores
@@ -109,5 +110,6 @@ class VideoDataModule(L.LightningDataModule):
             num_workers=workers,
             pin_memory=on_gpu,
             worker_init_fn=_one_thread,
+            generator=torch.Generator(),  # Or starting a loader would draw from the numbers that dropout uses.
             persistent_workers=workers > 0,
         )

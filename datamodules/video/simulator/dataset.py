@@ -26,7 +26,8 @@ def write_video(path: Path, images: Iterable[Image], fps: float) -> None:
     """Encode RGB or grey images as H.264."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
-        options = {"preset": "veryfast", "crf": "20", "threads": "1"}
+        # With threads or its macroblock tree, x264 does not always give the same bytes.
+        options = {"preset": "veryfast", "crf": "20", "threads": "1", "x264-params": "mbtree=0:cpu-independent=1"}
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         for index, image in enumerate(images):
             if index == 0:
