@@ -31,6 +31,7 @@ def generate(root: Path, years: range) -> None:
                 own = {"vehicle_reference": pl.int_range(pl.len()) % 2 + 1}
                 if table == "collision":
                     own = {"date": pl.lit(f"13/06/{year}"), "time": pl.lit("17:30"), "day_of_week": pl.lit(-1)}
+                    own["number_of_vehicles"] = pl.lit(2)
                 own |= {"collision_index": f"{year}" + pl.col("collision_ref_no"), "collision_year": pl.lit(year)}
                 rows.with_columns(**own).write_csv(file, include_header=year == years[0])
 

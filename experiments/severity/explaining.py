@@ -11,6 +11,7 @@ import torch
 from datamodules.console import say, with_progress
 from datamodules.errors import UserError
 from datamodules.tabular.preprocessing import MISSING
+from datamodules.tabular.sampling import representative
 from datamodules.tabular.source import TableSource
 from experiments.config import Config
 from experiments.outcome import labels
@@ -93,12 +94,8 @@ def explain(
         notes.append("The model was fitted on all of these records, so also on those explained.")
     if known.is_empty():
         notes.append("The background is drawn from this data, which is not what the model was fitted on.")
-    explained, reference = (
-        pool.sample(min(count, len(pool)), seed=seed + i).sort("id")
-        for i, (pool, count) in enumerate(
-            [(new if len(new) else known, rows), (known if len(known) else new, background)]
-        )
-    )
+    explained = representative(new if len(new) else known, inputs.preprocessing, rows, seed)
+    reference = representative(known if len(known) else new, inputs.preprocessing, background, seed + 1)
     x, x0 = inputs.preprocessing.apply(explained), inputs.preprocessing.apply(reference)
     values, miss = attribute(module, x, x0, chosen, seed)
     if not miss <= TOLERANCE:

@@ -8,6 +8,7 @@ from datamodules.tabular.preprocessing import Preprocessing
 from datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
 from datamodules.tabular.rebalancing import smote
 from datamodules.tabular.records import Variable
+from datamodules.tabular.sampling import representative
 from datamodules.tabular.screening import screen, strongest
 
 RECORDS = SimulatedTable().read()
@@ -74,3 +75,14 @@ def test_smote_balances_and_keeps_categories_whole():
     more, label = smote(x, rows["label"].to_numpy(), kinds, 0)
     assert len(set(np.bincount(label))) == 1 and np.array_equal(more[:500], x)
     assert [set(new) <= set(old) for new, old in zip(more.T, x.T, strict=True)] == kinds
+
+
+def test_a_representative_sample_is_nearer_to_its_pool_than_chance():
+    preprocessing = Preprocessing.fit(RECORDS.rows, RECORDS.variables, "rank")
+    pool = preprocessing.apply(RECORDS.rows)
+    samples = [representative(RECORDS.rows, preprocessing, 48, seed) for seed in range(2)]
+    for sample in samples:
+        errors = (preprocessing.apply(sample).mean(axis=0) - pool.mean(axis=0)) / (pool.std(axis=0) / 48**0.5)
+        assert sample["id"].n_unique() == 48 and np.abs(errors).max() < 0.75  # By chance, about 2.
+    assert len(samples[0].join(samples[1], "id")) < 24
+    assert len(representative(RECORDS.rows.head(5), preprocessing, 48, 0)) == 5
