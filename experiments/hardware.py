@@ -61,7 +61,7 @@ def make_trainer(
         if isinstance(probe.strategy, DDPStrategy):
             if given.get("strategy", "auto") not in ("auto", "ddp"):
                 raise ValueError("of the strategies for several devices, only ddp is supported")
-            # No buffer changes in training, and ranks score unequal numbers of batches.
+            # Ranks score unequal numbers of batches, so a forward pass must not wait for the others.
             settings["strategy"] = DDPStrategy(broadcast_buffers=False)
         return L.Trainer(**settings | managed, callbacks=[*bar, *(callbacks or [])])
     except (MisconfigurationException, ValueError, TypeError) as error:
