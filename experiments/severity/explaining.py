@@ -35,7 +35,7 @@ def _probabilities(module: SeverityModule, x: np.ndarray) -> np.ndarray:
 
 
 def _deep(module: SeverityModule, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    # Recording keeps every activation, so large images take the background in parts.
+    # Large images take the background in parts, which bounds each backward pass but not the records.
     parts = torch.tensor(background, device=module.device).split(max(1, module.pass_rows // 4))
     explainers = [(DeepShap(module, part), len(part) / len(background)) for part in parts]
 

@@ -253,3 +253,9 @@ def test_an_intact_index_outlives_a_spoilt_reference(tmp_path, clean):
     assert (
         read(write(tmp_path, changed("collision", lambda t: t.with_columns(spoil)))).rows["id"].equals(clean.rows["id"])
     )
+
+
+def test_a_step_s_count_covers_all_files(tmp_path):
+    for year in (2018, 2019):
+        write(tmp_path, changed("collision", lambda t: pl.concat([t, t[:3]]), year=year), f"-{year}")
+    assert dict(read(tmp_path).steps)["repeated rows"] == 6

@@ -23,7 +23,8 @@ class Checker:
     def drop(self, rows: pl.DataFrame, unwanted: pl.Expr, why: str) -> pl.DataFrame:
         kept = rows.filter(~unwanted.fill_null(False))
         if len(kept) < len(rows):
-            self.steps.append((why, len(rows) - len(kept)))
+            totals = dict(self.steps)  # Each file adds to the same step.
+            self.steps = list((totals | {why: totals.get(why, 0) + len(rows) - len(kept)}).items())
         return kept
 
     def refuse(self, problem: str, advice: str, otherwise: str) -> None:
