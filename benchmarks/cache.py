@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 
 from benchmarks.targets import record
-from datamodules.console import in_parallel
-from datamodules.video.cache import preprocess
-from datamodules.video.corpus import prepare
-from datamodules.video.decoding import Decoder
-from datamodules.video.readers.videos import Videos
-from datamodules.video.simulator.camera import render
-from datamodules.video.simulator.dataset import write_video
-from datamodules.video.simulator.scenes import make_scene
+from roadrisk.core.console import in_parallel
+from roadrisk.datamodules.video.cache import preprocess
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.decoding import Decoder
+from roadrisk.datamodules.video.readers.videos import Videos
+from roadrisk.datamodules.video.simulator.camera import render
+from roadrisk.datamodules.video.simulator.dataset import write_video
+from roadrisk.datamodules.video.simulator.scenes import make_scene
 
 VIDEOS, SECONDS, FPS = 16, 6, 30
 

@@ -15,8 +15,8 @@ import polars as pl
 
 from benchmarks.process import timed
 from benchmarks.targets import record
-from datamodules.video.simulator.dataset import write_dataset
-from lightning_modules.anticipation.backbone import DEFAULT_BACKBONE
+from roadrisk.datamodules.video.simulator.dataset import write_dataset
+from roadrisk.lightning_modules.backbones.image import DEFAULT_BACKBONE
 
 SCENES, ROWS = 10, 2_000
 OURS = ("roadrisk", "experiments", "callbacks", "lightning_modules", "datamodules")

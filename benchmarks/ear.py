@@ -8,14 +8,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.targets import record
-from callbacks.anticipation import AnticipationCallback
-from callbacks.history import History
-from datamodules.video.corpus import prepare
-from datamodules.video.datamodule import VideoDataModule
-from datamodules.video.readers.simulated import Simulated
-from experiments.anticipation.training import divide_windows
-from experiments.hardware import make_trainer
-from lightning_modules import checkpoints
+from roadrisk.callbacks.anticipation import AnticipationCallback
+from roadrisk.callbacks.history import History
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.datamodule import VideoDataModule
+from roadrisk.datamodules.video.readers.simulated import Simulated
+from roadrisk.experiments.anticipation.training import divide_windows
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.lightning_modules import checkpoints
 
 # Frames/s of the released CAP code on cores of that speed. Quoted: that code is not run here.
 REFERENCE_GFLOPS = 183

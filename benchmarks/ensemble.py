@@ -14,12 +14,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.real import DATA, has_data
 from benchmarks.targets import record
-from datamodules.console import cores
-from datamodules.source import find_source
-from datamodules.tabular.partition import split_rows
-from datamodules.tabular.records import Variable
-from experiments.severity.learning import Learner
 from roadrisk.cli.train import configure
+from roadrisk.core.console import cores
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.tabular.partition import split_rows
+from roadrisk.datamodules.tabular.records import Variable
+from roadrisk.experiments.severity.learning import Learner
 
 HOW = (
     "python -m venv DIR && DIR/bin/pip install 'autogluon.tabular[lightgbm,catboost,xgboost]==1.6.*', "

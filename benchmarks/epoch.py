@@ -10,14 +10,14 @@ import lightning as L
 import torch
 
 from benchmarks.targets import record
-from datamodules.video.corpus import prepare
-from datamodules.video.datamodule import VideoDataModule
-from datamodules.video.readers.simulated import Simulated
-from experiments.anticipation.backbones import cache_features
-from experiments.anticipation.training import divide_windows
-from experiments.config import read_recipe
-from experiments.hardware import make_trainer
-from lightning_modules import checkpoints
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.datamodule import VideoDataModule
+from roadrisk.datamodules.video.readers.simulated import Simulated
+from roadrisk.experiments.anticipation.backbones import cache_features
+from roadrisk.experiments.anticipation.training import divide_windows
+from roadrisk.experiments.config import read_recipe
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.lightning_modules import checkpoints
 
 RECIPES = ("ear", "lotvs-cap", "camera", "dsa-rnn", "looming")
 

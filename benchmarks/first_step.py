@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from lightning_modules.anticipation.ear.module import EAR
+from roadrisk.lightning_modules.ear.module import EAR
 
 
 class FirstStep(EAR):

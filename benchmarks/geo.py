@@ -14,20 +14,20 @@ import numpy as np
 import transformers
 from PIL import Image
 
-from callbacks.metrics.geo_context import point
-from datamodules.errors import UserError
-from datamodules.objects.readers.kitti import Kitti
-from datamodules.video.simulator.camera import render
-from datamodules.video.simulator.scenes import make_scene
-from experiments.geo_context.placing import place
-from lightning_modules.geo_context.alerts import GeoContext
-from lightning_modules.geo_context.boxes import Detection
-from lightning_modules.geo_context.language import MOST_TOKENS
-from lightning_modules.geo_context.loading import choose_device
-from lightning_modules.geo_context.options import GeoOptions
-from lightning_modules.geo_context.road_users import Finder
-from lightning_modules.geo_context.sentences import Facts
+from roadrisk.alerts.boxes import Detection
+from roadrisk.alerts.data.readers.kitti import Kitti
+from roadrisk.alerts.language import MOST_TOKENS
+from roadrisk.alerts.loading import choose_device
+from roadrisk.alerts.metrics import point
+from roadrisk.alerts.options import GeoOptions
+from roadrisk.alerts.pipeline import GeoContext
+from roadrisk.alerts.placing import place
+from roadrisk.alerts.road_users import Finder
+from roadrisk.alerts.sentences import Facts
 from roadrisk.cli.options import Parser
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.simulator.camera import render
+from roadrisk.datamodules.video.simulator.scenes import make_scene
 
 # The detector finds nothing in a drawing, so both sides go on with these boxes.
 BOXES = [(left, 330.0, left + 160, 450.0) for left in (100.0, 330.0, 560.0, 790.0, 1020.0)]

@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.process import timed
 from benchmarks.real import DATA, has_data
 from benchmarks.targets import record
-from callbacks.metrics.anticipation_results import score_table
+from roadrisk.metrics.anticipation_results import score_table
 
 OTHERS = {"ccd": "ccd", "dad": "dad", "normal_driving": "videos"}
 

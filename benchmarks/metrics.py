@@ -12,10 +12,10 @@ import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.targets import record
-from callbacks.metrics.anticipation_results import score_table
-from callbacks.metrics.frames import Frames
-from callbacks.metrics.intervals import REPLICATES
-from callbacks.metrics.published import published_metrics
+from roadrisk.metrics.anticipation_results import score_table
+from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.intervals import REPLICATES
+from roadrisk.metrics.published import published_metrics
 
 FRAMES = 100
 TIMED_REPLICATES = 5

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.process import timed
-from datamodules.video.labels import IMMINENT_S
+from roadrisk.datamodules.video.labels import IMMINENT_S
 
 
 def peaks_on_object(run: Path, scenes: Path) -> pl.DataFrame:

@@ -8,10 +8,10 @@ import numpy as np
 import yaml
 
 from benchmarks.process import timed
-from datamodules.video.corpus import prepare
-from datamodules.video.lotvs.folders import OLD_NUMBERING
-from datamodules.video.readers.cap import Cap
-from experiments.config import RECIPES
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.lotvs.folders import OLD_NUMBERING
+from roadrisk.datamodules.video.readers.cap import Cap
+from roadrisk.experiments.config import RECIPES
 
 # MINI's videos, positive windows, videos with negatives, and negative windows.
 MINI = {"training": (430, 1779, 88, 1534), "testing": (167, 587, 22, 223)}

@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from callbacks.collector import Collector
-from callbacks.metrics.anticipation import Anticipation, best_threshold, risk_loss
-from callbacks.metrics.frames import Frames
-from datamodules.errors import UserError
-from datamodules.video.batches import ScoringBatch, ScoringSet
-from lightning_modules.anticipation.base import Scores
+from roadrisk.callbacks.collector import Collector
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.batches import ScoringBatch, ScoringSet
+from roadrisk.lightning_modules.anticipation.base import Scores
+from roadrisk.metrics.anticipation import Anticipation, best_threshold, risk_loss
+from roadrisk.metrics.frames import Frames
 
 LOGGED = ("auc", "auc_matched", "ap", "mauc", "precision", "recall", "f1", "lead_s")
 

@@ -7,7 +7,7 @@ import lightning as L
 import polars as pl
 import torch.distributed as dist
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 
 def gather(items: list[Any]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import lightning as L
 
-from datamodules.console import say
+from roadrisk.core.console import say
 
 SHOWN = ("train/loss", "val/loss", "val/auc", "val/auc_matched", "val/precision", "val/recall", "val/macro_f1")
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from lightning.pytorch.callbacks import Checkpoint
 
-from callbacks.collector import gather
-from callbacks.history import History
+from roadrisk.callbacks.collector import gather
+from roadrisk.callbacks.history import History
 
 BEST, LAST = "best.ckpt", "last.ckpt"
 

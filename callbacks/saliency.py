@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from callbacks.anticipation import AnticipationCallback
-from callbacks.collector import Collector, gather
-from callbacks.metrics.saliency import centre_blob, compare
-from datamodules.video.batches import ScoringBatch, ScoringSet
-from datamodules.video.corpus import Video
-from datamodules.video.labels import Timeline
-from datamodules.video.records import GAZE_SIZE
-from datamodules.video.stills import Stills
-from datamodules.video.windows import Span
-from lightning_modules.anticipation.base import Scores
+from roadrisk.callbacks.anticipation import AnticipationCallback
+from roadrisk.callbacks.collector import Collector, gather
+from roadrisk.datamodules.video.batches import ScoringBatch, ScoringSet
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.records import GAZE_SIZE
+from roadrisk.datamodules.video.stills import Stills
+from roadrisk.datamodules.video.windows import Span
+from roadrisk.lightning_modules.anticipation.base import Scores
+from roadrisk.metrics.saliency import centre_blob, compare
 
 VIDEOS_SHOWN = 6
 SHOWN_BEFORE_S = (3.0, 2.0, 1.2, 0.6, 0.0)  # Before the last frame that is shown.

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import torch
 
-from callbacks.collector import Collector
-from callbacks.metrics.calibration import apply_rule, fit_calibration, fit_rule
-from callbacks.metrics.severity import Rows, Severity
-from datamodules.errors import UserError
-from datamodules.tabular.datamodule import RowBatch
-from lightning_modules.severity.base import SeverityModule
+from roadrisk.callbacks.collector import Collector
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.datamodule import RowBatch
+from roadrisk.lightning_modules.severity.base import SeverityModule
+from roadrisk.metrics.calibration import apply_rule, fit_calibration, fit_rule
+from roadrisk.metrics.severity import Rows, Severity
 
 
 def predictions(table: pl.DataFrame, module: SeverityModule) -> pl.DataFrame:

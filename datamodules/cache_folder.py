@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 USERS = "in-use"
 OWN_LOCK = f"{uuid.uuid4().hex}.lock"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rich.progress import DownloadColumn, Progress
 
-from datamodules.console import LOG_EVERY_S, console, say
-from datamodules.errors import UserError
-from datamodules.files import atomic
+from roadrisk.core.console import LOG_EVERY_S, console, say
+from roadrisk.core.errors import UserError
+from roadrisk.core.files import atomic
 
 TIMEOUT_S = 60
 CHUNK = 2**20

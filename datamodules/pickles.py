@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 MAX_MB = 8
 ALLOWED = re.compile(r"numpy\.(?:_?core\.(?:multiarray|numeric)\.)?(ndarray|dtype|_reconstruct|_frombuffer|scalar)")

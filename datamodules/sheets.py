@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from datamodules.errors import UserError
-from datamodules.files import read_text
+from roadrisk.core.errors import UserError
+from roadrisk.core.files import read_text
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN, MAX_COLUMNS = 50, 2000

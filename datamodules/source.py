@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from datamodules.errors import UserError, check_range
-from datamodules.registry import find_class
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.core.registry import find_class, public_names
 
-READERS = ("datamodules.video.readers", "datamodules.tabular.readers", "datamodules.objects.readers")
+READERS = ("roadrisk.datamodules.video.readers", "roadrisk.datamodules.tabular.readers", "roadrisk.alerts.data.readers")
 SIMULATED_NOTE = "SIMULATED DATA: these figures show that the pipeline works, and say nothing about real roads."
 
 
@@ -54,4 +54,4 @@ class Source(ABC):
 
 
 def find_source(dataset: str) -> type[Source]:
-    return find_class("--dataset", dataset, Source, READERS)
+    return find_class("--dataset", dataset, Source, public_names(READERS))

@@ -5,8 +5,8 @@ import zipfile
 from pathlib import Path
 from typing import IO, Any
 
-from datamodules.errors import UserError
-from datamodules.tabular.archives import unpacking
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.archives import unpacking
 
 MAX_GB, MAX_SPAN = 1, 50_000_000
 _FILLED_CELL = re.compile(rb'\sr="([A-Za-z]{1,7})(\d{1,10})"[^>/]{0,200}>')  # An empty one closes itself.

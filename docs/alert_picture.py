@@ -10,16 +10,16 @@ from pathlib import Path
 from PIL import Image
 
 import roadrisk
-from datamodules.video.decoding import Decoder
-from datamodules.video.simulator import camera
-from datamodules.video.simulator.dataset import FPS, TIMES, write_video
-from datamodules.video.simulator.scenes import make_scene
-from lightning_modules.geo_context.alerts import GeoContext
-from lightning_modules.geo_context.boxes import Detection
-from lightning_modules.geo_context.options import GeoOptions
-from roadrisk.video import rendering
-from roadrisk.video.files import Footage, score_file
-from roadrisk.video.step import Step
+from roadrisk.alerts.boxes import Detection
+from roadrisk.alerts.options import GeoOptions
+from roadrisk.alerts.pipeline import GeoContext
+from roadrisk.datamodules.video.decoding import Decoder
+from roadrisk.datamodules.video.simulator import camera
+from roadrisk.datamodules.video.simulator.dataset import FPS, TIMES, write_video
+from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.inference.video import rendering
+from roadrisk.inference.video.single_pass import Footage, score_file
+from roadrisk.inference.video.step import Step
 
 scenes = (make_scene(1, index) for index in range(1000))
 scene = next(s for s in scenes if (s.collision_s or 0) > 5 and s.light == "by day" and s.actors[0].kind == "pedestrian")

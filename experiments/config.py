@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import UserError, suggest
-from experiments.yaml_files import mapping, read_yaml
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.experiments.yaml_files import mapping, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
 SECTIONS = ("model", "data", "trainer")

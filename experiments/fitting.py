@@ -9,18 +9,18 @@ import lightning as L
 from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from callbacks.collector import Collector
-from callbacks.history import History
-from callbacks.progress import BEST, LAST, Progress
-from datamodules.console import say
-from datamodules.errors import UserError
-from datamodules.source import Source
-from experiments.config import Config
-from experiments.hardware import make_trainer
-from experiments.outcome import Outcome
-from experiments.run_folder import RunFolder
-from lightning_modules import checkpoints
-from lightning_modules.base import Module
+from roadrisk.callbacks.collector import Collector
+from roadrisk.callbacks.history import History
+from roadrisk.callbacks.progress import BEST, LAST, Progress
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.source import Source
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.experiments.outcome import Outcome
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.base import Module
 
 
 def read_start(init: str) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from datamodules.console import console, say
-from datamodules.errors import UserError, suggest
-from experiments import launchers
-from lightning_modules import checkpoints
-from lightning_modules.devices import checked, has_bfloat16
+from roadrisk.core.console import console, say
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.experiments import launchers
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.devices import checked, has_bfloat16
 
 WAIT_FOR_RANKS = timedelta(hours=12)  # They wait while the first builds a cache, or searches for trees.
 PRESETS = {"dual-v100": "16-mixed", "dual-a6000": "bf16-mixed"}

@@ -15,13 +15,13 @@ import lightning as L
 import polars as pl
 import torch
 
-from datamodules.console import is_main_process, say
-from experiments.config import Config, as_text, decisive, is_simulated
-from experiments.hardware import make_trainer
-from experiments.reports import page, terminal
-from experiments.reports.tables import View
-from experiments.run_folder import RunFolder
-from experiments.tracking import Dashboard, Media, Mode
+from roadrisk.core.console import is_main_process, say
+from roadrisk.experiments.config import Config, as_text, decisive, is_simulated
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.experiments.tracking import Dashboard, Media, Mode
+from roadrisk.reports import page, terminal
+from roadrisk.reports.tables import View
 
 PAPER_NOTE = "PAPER PROTOCOL: for comparison with published tables. It is not a measure of live use."
 SIMULATED_MODEL_NOTE = "The model was trained on SIMULATED DATA."

@@ -12,10 +12,10 @@ import polars as pl
 import yaml
 from filelock import FileLock, Timeout
 
-from datamodules.console import is_main_process
-from datamodules.errors import UserError
-from datamodules.files import atomic
-from experiments.config import MAX_FOLDS, Config, read_recipe
+from roadrisk.core.console import is_main_process
+from roadrisk.core.errors import UserError
+from roadrisk.core.files import atomic
+from roadrisk.experiments.config import MAX_FOLDS, Config, read_recipe
 
 OWN = (
     "config.yaml",

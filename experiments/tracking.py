@@ -13,9 +13,9 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from datamodules.console import is_main_process, say
-from experiments.config import Config
-from experiments.reports.tables import View
+from roadrisk.core.console import is_main_process, say
+from roadrisk.experiments.config import Config
+from roadrisk.reports.tables import View
 
 Mode = Literal["offline", "online", "disabled"]
 SECTIONS = ("test", "val", "controls", "fixed_thresholds", "paper", "cost")

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from datamodules.errors import UserError, suggest
-from datamodules.files import read_text
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.core.files import read_text
 
 MAX_MB, MAX_DEPTH = 0.25, 16
 

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
-from datamodules.errors import UserError, check_range, suggest
+from roadrisk.core.errors import UserError, check_range, suggest
 
 WARMUP_EPOCHS, FINAL_LR = 10, 1e-5
 

@@ -8,17 +8,18 @@ from typing import Any
 
 import torch
 
-from datamodules.errors import UserError
-from datamodules.files import atomic
-from datamodules.registry import find_class
-from lightning_modules.base import Module
+from roadrisk.core.errors import UserError
+from roadrisk.core.files import atomic
+from roadrisk.core.registry import find_class, public_names
+from roadrisk.lightning_modules.base import Module
 
 FORMAT = 1
-MODELS = ("lightning_modules.anticipation", "lightning_modules.severity", "lightning_modules.geo_context")
+MODELS = public_names(["roadrisk.lightning_modules", "roadrisk.alerts"], "*/module.py")
+MODELS |= public_names(["roadrisk.lightning_modules.baselines"])
 
 
 def find_model(architecture: str) -> type[Module]:
-    return find_class("architecture", architecture, Module, MODELS, "module")
+    return find_class("architecture", architecture, Module, MODELS)
 
 
 def build(architecture: str, options: dict[str, Any], inputs: Any, start: dict[str, Any] | None = None) -> Any:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import torch
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 OLD_GPU_INDEX = "https://download.pytorch.org/whl/cu126"
 

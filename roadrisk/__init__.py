@@ -3,11 +3,7 @@
 import os
 from typing import Any
 
-from roadrisk.isolation import settle_names
-
-settle_names()
-
-from roadrisk.errors import UserError  # noqa: E402
+from roadrisk.core.errors import UserError
 
 __all__ = ["UserError", "load"]
 __version__ = "0.1.0"
@@ -15,6 +11,6 @@ __version__ = "0.1.0"
 
 def load(run: str | os.PathLike[str]) -> Any:
     """A finished run's model, with `predict`, and for video `stream`. docs/predicting.md describes both."""
-    from roadrisk.loading import predictor
+    from roadrisk.inference.loading import predictor
 
     return predictor(run)

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from callbacks.metrics import intervals
-from datamodules.video.simulator.dataset import write_dataset
-from experiments.reports import plotting
 from roadrisk.cli.main import main
+from roadrisk.datamodules.video.simulator.dataset import write_dataset
+from roadrisk.metrics import intervals
+from roadrisk.reports import plotting
 from tests import wheel
 
 WORDS = "a is on the road ahead car truck pedestrian by day under clouds at dusk left right"

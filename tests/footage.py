@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from datamodules.video.simulator.dataset import write_video
+from roadrisk.datamodules.video.simulator.dataset import write_video
 
 SIDE = 32
 

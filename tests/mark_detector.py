@@ -2,8 +2,8 @@
 
 import torch
 
-from lightning_modules.anticipation.base import AnticipationModule
-from lightning_modules.anticipation.network import AnticipationNetwork, Encoded
+from roadrisk.lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.lightning_modules.anticipation.network import AnticipationNetwork, Encoded
 
 
 class Brightness(AnticipationNetwork):

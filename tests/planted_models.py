@@ -4,8 +4,8 @@ from typing import Literal
 
 import torch
 
-from lightning_modules.anticipation.base import AnticipationModule
-from lightning_modules.anticipation.network import Encoded
+from roadrisk.lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.lightning_modules.anticipation.network import Encoded
 from tests.mark_detector import Brightness
 
 Way = Literal["honest", "single", "future", "text", "gaze"]

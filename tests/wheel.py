@@ -8,10 +8,11 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from roadrisk.isolation import PACKAGES, ROOT
+ROOT = Path(__file__).parents[1]
+PACKAGES = ("experiments", "callbacks", "lightning_modules", "datamodules")
 
 # Data of kinds and in places that no package has today.
-PLANTED = ("callbacks/planted.json", "experiments/reports/a/b/planted.css", "roadrisk/video/planted.js")
+PLANTED = ("callbacks/planted.json", "experiments/a/b/planted.css", "roadrisk/reports/planted.js")
 USERS_OWN = ("experiments/__init__.py", "experiments/config.py", "callbacks.py", "datamodules/__init__.py")
 
 
@@ -34,7 +35,7 @@ def write(folder, names, text):
 def install(scratch):
     source, site, folder = scratch / "source", scratch / "site", scratch / "my projèct"
     for package in ("roadrisk", *PACKAGES, "benchmarks"):
-        shutil.copytree(ROOT / package, source / package)
+        shutil.copytree(ROOT / package, source / package, symlinks=True)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     write(source, PLANTED, "")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv")
 MAX_UNPACKED_GB = 20

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 
 def by_year(rows: pl.DataFrame) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
 
 
 @dataclass

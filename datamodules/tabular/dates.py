@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from datamodules.tabular.making import labels
+from roadrisk.datamodules.tabular.expressions import labels
 
 SEASONS = labels("12 1 2=Winter|3-5=Spring|6-8=Summer|9-11=Autumn")
 WEEKDAYS = labels("1=Monday|2=Tuesday|3=Wednesday|4=Thursday|5=Friday|6=Saturday|7=Sunday")

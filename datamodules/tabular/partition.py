@@ -5,12 +5,12 @@ A row's split depends on no row's outcome, unless a class is so rare that chance
 
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.splits import deal_folds, hold_out
-from datamodules.tabular.checking import by_year
-from datamodules.tabular.records import Records
-from datamodules.tabular.source import TableSource
-from datamodules.tabular.summary import by_class
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.splits import deal_folds, hold_out
+from roadrisk.datamodules.tabular.checking import by_year
+from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.datamodules.tabular.summary import by_class
 
 FEWEST_CRASHES = 5  # Of a class: one each to validate and to test, and a few to learn from.
 _UNIT = " unit"  # No variable's name starts with a space.

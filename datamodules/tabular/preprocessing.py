@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.tabular.records import Variable
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.records import Variable
 
 Scaling = Literal["range", "rank"]
 MISSING = "Missing"

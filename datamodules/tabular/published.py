@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from datamodules.errors import UserError
-from datamodules.tabular.records import Records
-from datamodules.tabular.source import TableSource
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.source import TableSource
 
 
 @dataclass

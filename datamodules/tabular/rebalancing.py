@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from datamodules.errors import UserError
+from roadrisk.core.errors import UserError
 
 NEIGHBOURS = 5
 

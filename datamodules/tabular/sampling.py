@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
 
 CANDIDATES = 32
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from datamodules.tabular.preprocessing import Preprocessing
-from datamodules.tabular.records import Variable
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.records import Variable
 
 BINS = 10
 

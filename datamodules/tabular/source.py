@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import polars as pl
 
-from datamodules.errors import UserError, check_range
-from datamodules.source import Source
-from datamodules.tabular.preprocessing import Scaling
-from datamodules.tabular.records import Records
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.source import Source
+from roadrisk.datamodules.tabular.preprocessing import Scaling
+from roadrisk.datamodules.tabular.records import Records
 
 
 @dataclass

@@ -4,7 +4,7 @@ from itertools import accumulate
 from operator import sub
 from typing import Any
 
-from datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.records import Records
 
 
 def summarise(records: Records) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from collections.abc import Collection
 import cv2
 import numpy as np
 
-from datamodules.video.decoding import Image
-from datamodules.video.records import GAZE_SIZE
+from roadrisk.datamodules.video.decoding import Image
+from roadrisk.datamodules.video.records import GAZE_SIZE
 
 OTHER_SIDE = {"left": "right", "right": "left"}
 BLUR_SIGMAS = (0.3, 2.0)  # In pixels of a gaze map.

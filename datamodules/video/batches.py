@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.video import augmentation
-from datamodules.video.corpus import Video
-from datamodules.video.features import FeatureCache
-from datamodules.video.motion import with_motion
-from datamodules.video.source import VideoSource
-from datamodules.video.windows import SEGMENT_FRAMES, Segment, Span, segments
+from roadrisk.datamodules.video import augmentation
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.features import FeatureCache
+from roadrisk.datamodules.video.motion import with_motion
+from roadrisk.datamodules.video.source import VideoSource
+from roadrisk.datamodules.video.windows import SEGMENT_FRAMES, Segment, Span, segments
 
 
 @dataclass

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 from filelock import FileLock
 
-from datamodules.files import atomic
-from datamodules.video.decoding import BadVideo, Decoder, Image, frame_files
-from datamodules.video.motion import Motion
-from datamodules.video.records import GAZE_SIZE
-from datamodules.video.source import FrameSpec
+from roadrisk.core.files import atomic
+from roadrisk.datamodules.video.decoding import BadVideo, Decoder, Image, frame_files
+from roadrisk.datamodules.video.motion import Motion
+from roadrisk.datamodules.video.records import GAZE_SIZE
+from roadrisk.datamodules.video.source import FrameSpec
 
 VERSION = 2
 BILATERAL = 5, 50, 50  # The diameter, and the deviations in colour and space. The paper gives none.

@@ -10,13 +10,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from datamodules.console import in_parallel, say
-from datamodules.errors import UserError
-from datamodules.video.cache import Entry, Kind
-from datamodules.video.decoding import BadVideo, Image, measure, ticks_before
-from datamodules.video.labels import Timeline
-from datamodules.video.records import GAZE_SIZE, Catalog, Event, VideoRecord
-from datamodules.video.source import VideoSource
+from roadrisk.core.console import in_parallel, say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.cache import Entry, Kind
+from roadrisk.datamodules.video.decoding import BadVideo, Image, measure, ticks_before
+from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.records import GAZE_SIZE, Catalog, Event, VideoRecord
+from roadrisk.datamodules.video.source import VideoSource
 
 T = TypeVar("T")
 END_SLACK_S = 0.02

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
 
-from datamodules.console import cores
-from datamodules.errors import UserError
-from datamodules.video.batches import ScoringSet, TrainingSet
-from datamodules.video.corpus import Video
-from datamodules.video.features import FeatureCache
-from datamodules.video.source import VideoSource
-from datamodules.video.windows import Span, WindowDraw, samples
+from roadrisk.core.console import cores
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.features import FeatureCache
+from roadrisk.datamodules.video.source import VideoSource
+from roadrisk.datamodules.video.windows import Span, WindowDraw, samples
 
 MAX_WORKERS = 12
 

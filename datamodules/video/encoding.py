@@ -8,7 +8,7 @@ import av
 import cv2
 import numpy as np
 
-from datamodules.video.decoding import Image
+from roadrisk.datamodules.video.decoding import Image
 
 
 class Encoder:

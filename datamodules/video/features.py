@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from datamodules.console import say, with_progress
-from datamodules.files import atomic
-from datamodules.video.corpus import Video
-from datamodules.video.decoding import Image
+from roadrisk.core.console import say, with_progress
+from roadrisk.core.files import atomic
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.decoding import Image
 
 STORED = np.dtype(np.float16)
 

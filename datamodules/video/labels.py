@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datamodules.arrays import Floats, Mask
-from datamodules.video.records import Event
+from roadrisk.core.arrays import Floats, Mask
+from roadrisk.datamodules.video.records import Event
 
 IMMINENT_S = 1.0
 NORMAL_BEFORE_S = 2.0

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from datamodules.video.decoding import Image
+from roadrisk.datamodules.video.decoding import Image
 
 PLANES = 4
 STILL = 128  # In every plane, where nothing has changed.

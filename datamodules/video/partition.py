@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from datamodules.errors import UserError
-from datamodules.splits import deal_folds, hold_out
-from datamodules.video.corpus import Video
-from datamodules.video.records import Split, VideoRecord
-from datamodules.video.source import VideoSource
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.splits import deal_folds, hold_out
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.records import Split, VideoRecord
+from roadrisk.datamodules.video.source import VideoSource
 
 
 def join_copies(videos: Sequence[Video]) -> None:

@@ -7,8 +7,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, ClassVar
 
-from datamodules.errors import UserError
-from datamodules.video.source import VideoSource
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.source import VideoSource
 
 FILM_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v")
 MAX_DEPTH = 3

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from datamodules.cache_folder import locate, sign_in
-from datamodules.errors import UserError, check_range
-from datamodules.source import Source
-from datamodules.video.records import Catalog
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.cache_folder import locate, sign_in
+from roadrisk.datamodules.source import Source
+from roadrisk.datamodules.video.records import Catalog
 
 Augment = Literal["crop", "flip", "relight", "blur_gaze"]
 OF_FRAMES: tuple[Augment, ...] = ("crop", "flip", "relight")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from datamodules.video.corpus import list_problems, some_of
-from datamodules.video.partition import assign_splits
-from datamodules.video.public import PublicSource
-from datamodules.video.records import Catalog
-from datamodules.video.source import VideoSource
+from roadrisk.datamodules.video.corpus import list_problems, some_of
+from roadrisk.datamodules.video.partition import assign_splits
+from roadrisk.datamodules.video.public import PublicSource
+from roadrisk.datamodules.video.records import Catalog
+from roadrisk.datamodules.video.source import VideoSource
 
 
 def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from datamodules.video.corpus import Video
-from datamodules.video.decoding import ticks_before
-from datamodules.video.labels import Timeline
-from datamodules.video.records import Event, ListedWindow
-from datamodules.video.source import FrameSpec
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.decoding import ticks_before
+from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.records import Event, ListedWindow
+from roadrisk.datamodules.video.source import FrameSpec
 
 SEGMENT_FRAMES = 600
 

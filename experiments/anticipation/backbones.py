@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules.video.corpus import Video
-from datamodules.video.decoding import Image
-from datamodules.video.features import FeatureCache
-from experiments.hardware import make_trainer
-from lightning_modules.anticipation.backbone import AT_ONCE
-from lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.decoding import Image
+from roadrisk.datamodules.video.features import FeatureCache
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.lightning_modules.backbones.image import AT_ONCE
 
 GPU_AT_ONCE = 256
 SAMPLE_FRAMES = 256

@@ -6,22 +6,22 @@ from typing import Any
 
 import polars as pl
 
-from callbacks.anticipation import AnticipationCallback
-from callbacks.metrics.anticipation_results import score_table
-from callbacks.metrics.frames import Frames
-from callbacks.saliency import SaliencyCallback
-from datamodules.console import is_main_process
-from datamodules.video.corpus import Corpus, Video
-from datamodules.video.datamodule import VideoDataModule
-from datamodules.video.source import VideoSource
-from datamodules.video.stills import Stills
-from experiments.anticipation.backbones import cache_features
-from experiments.config import Config
-from experiments.outcome import Outcome
-from experiments.reports import anticipation_figures, anticipation_view, plotting
-from experiments.reports.clips import clips
-from experiments.tracking import Media
-from lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.callbacks.anticipation import AnticipationCallback
+from roadrisk.callbacks.saliency import SaliencyCallback
+from roadrisk.core.console import is_main_process
+from roadrisk.datamodules.video.corpus import Corpus, Video
+from roadrisk.datamodules.video.datamodule import VideoDataModule
+from roadrisk.datamodules.video.source import VideoSource
+from roadrisk.datamodules.video.stills import Stills
+from roadrisk.experiments.anticipation.backbones import cache_features
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.outcome import Outcome
+from roadrisk.experiments.tracking import Media
+from roadrisk.lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.metrics.anticipation_results import score_table
+from roadrisk.metrics.frames import Frames
+from roadrisk.reports import anticipation_figures, anticipation_view, plotting
+from roadrisk.reports.clips import clips
 
 KEY = AnticipationCallback.KEY
 

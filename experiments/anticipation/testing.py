@@ -3,19 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-from datamodules.console import say
-from datamodules.errors import UserError
-from datamodules.video.corpus import Corpus, prepare
-from datamodules.video.partition import join_copies
-from datamodules.video.records import Catalog
-from datamodules.video.source import VideoSource
-from experiments.anticipation.scoring import notes_on, publish, score, seen_groups
-from experiments.config import Config
-from experiments.fitting import check_inputs
-from experiments.outcome import begin
-from experiments.run_folder import RunFolder
-from experiments.tracking import Mode
-from lightning_modules import checkpoints
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.corpus import Corpus, prepare
+from roadrisk.datamodules.video.partition import join_copies
+from roadrisk.datamodules.video.records import Catalog
+from roadrisk.datamodules.video.source import VideoSource
+from roadrisk.experiments.anticipation.scoring import notes_on, publish, score, seen_groups
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.fitting import check_inputs
+from roadrisk.experiments.outcome import begin
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.experiments.tracking import Mode
+from roadrisk.lightning_modules import checkpoints
 
 
 def _choose(source: VideoSource, catalog: Catalog, all_splits: bool) -> tuple[Corpus, list[str]]:

@@ -4,21 +4,21 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from callbacks.anticipation import AnticipationCallback
-from datamodules.console import is_main_process, say
-from datamodules.errors import UserError
-from datamodules.video.corpus import Corpus, Video, prepare
-from datamodules.video.datamodule import VideoDataModule
-from datamodules.video.partition import assign_splits, join_copies, thin
-from datamodules.video.source import VideoSource
-from experiments.anticipation.backbones import cache_features, standardise
-from experiments.anticipation.scoring import notes_on, publish, score, seen_groups
-from experiments.config import Config
-from experiments.fitting import fit, new_model, read_start
-from experiments.hardware import divide_batch, make_trainer
-from experiments.outcome import begin
-from experiments.tracking import Mode
-from lightning_modules.anticipation.base import AnticipationModule
+from roadrisk.callbacks.anticipation import AnticipationCallback
+from roadrisk.core.console import is_main_process, say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.corpus import Corpus, Video, prepare
+from roadrisk.datamodules.video.datamodule import VideoDataModule
+from roadrisk.datamodules.video.partition import assign_splits, join_copies, thin
+from roadrisk.datamodules.video.source import VideoSource
+from roadrisk.experiments.anticipation.backbones import cache_features, standardise
+from roadrisk.experiments.anticipation.scoring import notes_on, publish, score, seen_groups
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.fitting import fit, new_model, read_start
+from roadrisk.experiments.hardware import divide_batch, make_trainer
+from roadrisk.experiments.outcome import begin
+from roadrisk.experiments.tracking import Mode
+from roadrisk.lightning_modules.anticipation.base import AnticipationModule
 
 # Frames in one training pass. On a CPU they keep a run within 4 GB.
 PASS_FRAMES = {"gpu": 800, "half": 100, "float32": 50}

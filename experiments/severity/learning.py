@@ -7,22 +7,22 @@ from typing import Any
 import lightning as L
 import polars as pl
 
-from callbacks.progress import BEST, LAST
-from callbacks.severity import SeverityCallback
-from callbacks.stages import KeepBest, Once
-from datamodules.errors import UserError
-from datamodules.tabular.datamodule import TableDataModule
-from datamodules.tabular.preprocessing import Preprocessing
-from datamodules.tabular.records import Records, Variable
-from datamodules.tabular.source import TableSource
-from experiments.config import Config
-from experiments.fitting import descend, fit, go_on, new_model, trainer_options
-from experiments.hardware import make_trainer
-from experiments.outcome import Outcome
-from experiments.severity.scoring import scoring_rows
-from lightning_modules import checkpoints
-from lightning_modules.severity.base import SeverityModule, TableSpec
-from lightning_modules.severity.lesson import Labelled, Lesson
+from roadrisk.callbacks.progress import BEST, LAST
+from roadrisk.callbacks.severity import SeverityCallback
+from roadrisk.callbacks.stages import KeepBest, Once
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.datamodule import TableDataModule
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.records import Records, Variable
+from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.fitting import descend, fit, go_on, new_model, trainer_options
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.experiments.outcome import Outcome
+from roadrisk.experiments.severity.scoring import scoring_rows
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
+from roadrisk.lightning_modules.severity.training_rows import Labelled, Lesson
 
 
 @dataclass

@@ -12,20 +12,20 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from callbacks.metrics.calibration import apply_rule
-from callbacks.metrics.severity import Rows, score_table
-from callbacks.severity import SeverityCallback, predictions
-from datamodules.console import is_main_process
-from datamodules.errors import UserError
-from datamodules.tabular.datamodule import TableDataModule
-from datamodules.tabular.records import Records
-from datamodules.tabular.source import TableSource
-from experiments.fitting import check_inputs
-from experiments.outcome import Outcome
-from experiments.reports import plotting, severity_figures, severity_fitting, severity_view
-from experiments.tracking import Media
-from lightning_modules.severity.base import SeverityModule
-from lightning_modules.severity.trees import Trees
+from roadrisk.callbacks.severity import SeverityCallback, predictions
+from roadrisk.core.console import is_main_process
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.datamodule import TableDataModule
+from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.experiments.fitting import check_inputs
+from roadrisk.experiments.outcome import Outcome
+from roadrisk.experiments.tracking import Media
+from roadrisk.lightning_modules.severity.base import SeverityModule
+from roadrisk.lightning_modules.severity.trees import Trees
+from roadrisk.metrics.calibration import apply_rule
+from roadrisk.metrics.severity import Rows, score_table
+from roadrisk.reports import plotting, severity_figures, severity_fitting, severity_view
 
 SCORING_ROWS = 512
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from callbacks.metrics.ranking import plain_curve
-from datamodules.console import console, say
-from datamodules.splits import hold_out
-from experiments.severity.learning import Learner, labelled
-from lightning_modules.severity.base import SeverityModule
+from roadrisk.core.console import console, say
+from roadrisk.datamodules.splits import hold_out
+from roadrisk.experiments.severity.learning import Learner, labelled
+from roadrisk.lightning_modules.severity.base import SeverityModule
+from roadrisk.metrics.ranking import plain_curve
 
 STEP = 3
 FEWEST_OF_A_CLASS = 2

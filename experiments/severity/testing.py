@@ -4,16 +4,16 @@ from pathlib import Path
 
 import polars as pl
 
-from datamodules.console import say
-from datamodules.errors import UserError
-from datamodules.tabular.source import TableSource
-from datamodules.tabular.summary import describe, summarise
-from experiments.config import Config
-from experiments.outcome import begin
-from experiments.run_folder import RunFolder
-from experiments.severity.scoring import check_fits, fitted_on, publish, score
-from experiments.tracking import Mode
-from lightning_modules import checkpoints
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.datamodules.tabular.summary import describe, summarise
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.outcome import begin
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.experiments.severity.scoring import check_fits, fitted_on, publish, score
+from roadrisk.experiments.tracking import Mode
+from roadrisk.lightning_modules import checkpoints
 
 
 def evaluate(run: RunFolder, config: Config, source: TableSource, out: Path, wandb: Mode) -> None:

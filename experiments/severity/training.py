@@ -4,20 +4,20 @@ from pathlib import Path
 
 import polars as pl
 
-from datamodules.console import say
-from datamodules.errors import UserError
-from datamodules.tabular.partition import check_classes, split_rows
-from datamodules.tabular.screening import screen, strongest
-from datamodules.tabular.source import TableSource
-from datamodules.tabular.summary import describe, summarise
-from experiments.config import Config
-from experiments.fitting import read_start
-from experiments.hardware import divide_batch, make_trainer
-from experiments.outcome import begin
-from experiments.severity.learning import Learner
-from experiments.severity.scoring import check_fits, fitted_on, publish, remember, score
-from experiments.severity.sizes import size_curve
-from experiments.tracking import Mode
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.partition import check_classes, split_rows
+from roadrisk.datamodules.tabular.screening import screen, strongest
+from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.datamodules.tabular.summary import describe, summarise
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.fitting import read_start
+from roadrisk.experiments.hardware import divide_batch, make_trainer
+from roadrisk.experiments.outcome import begin
+from roadrisk.experiments.severity.learning import Learner
+from roadrisk.experiments.severity.scoring import check_fits, fitted_on, publish, remember, score
+from roadrisk.experiments.severity.sizes import size_curve
+from roadrisk.experiments.tracking import Mode
 
 
 def train(config: Config, source: TableSource, out: Path, wandb: Mode, *, resume: bool = False) -> None:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from datamodules.errors import UserError, check_range
-from datamodules.video.batches import ScoringBatch, TrainingBatch
-from datamodules.video.source import FrameSpec
-from lightning_modules.anticipation.network import AnticipationNetwork, Decision, Encoded
-from lightning_modules.base import Module
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.video.batches import ScoringBatch, TrainingBatch
+from roadrisk.datamodules.video.source import FrameSpec
+from roadrisk.lightning_modules.anticipation.network import AnticipationNetwork, Decision, Encoded
+from roadrisk.lightning_modules.base import Module
 
 CPU_CHUNK, GPU_CHUNK = 64, 1024
 ADALEA_MARGIN_S = 0.25

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from datamodules.video.records import GAZE_SIZE
-from lightning_modules.anticipation.backbone import Backbone
+from roadrisk.datamodules.video.records import GAZE_SIZE
+from roadrisk.lightning_modules.backbones.image import Backbone
 
 WINDOWS_AT_ONCE = 256
 

@@ -11,12 +11,12 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn import functional as F
 
-from datamodules.errors import check_range
-from datamodules.tabular.datamodule import RowBatch
-from datamodules.tabular.preprocessing import Preprocessing
-from datamodules.tabular.rebalancing import smote
-from lightning_modules.base import Module
-from lightning_modules.severity.lesson import Labelled, Lesson
+from roadrisk.core.errors import check_range
+from roadrisk.datamodules.tabular.datamodule import RowBatch
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.rebalancing import smote
+from roadrisk.lightning_modules.base import Module
+from roadrisk.lightning_modules.severity.training_rows import Labelled, Lesson
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lightning_modules.severity.base import SeverityModule, TableSpec
+from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
 
 
 class Estimator(SeverityModule):

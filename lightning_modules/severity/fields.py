@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from datamodules.errors import check_range
+from roadrisk.core.errors import check_range
 
 Encoding = Literal["gasf", "gadf", "recurrence", "markov"]
 

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from datamodules.tabular.preprocessing import Column
+from roadrisk.datamodules.tabular.preprocessing import Column
 
 CELLS_AT_ONCE = 2**24
 

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import check_range
-from datamodules.source import Source, find_source
-from experiments.auditing.audited import Audited
-from experiments.auditing.publishing import audit_run
-from experiments.run_folder import RunFolder
+from roadrisk.analysis.audit.audited import Audited
+from roadrisk.analysis.audit.publishing import audit_run
 from roadrisk.cli.options import Parser, subject
 from roadrisk.cli.stored import OF_THE_MACHINE, folder_beside
+from roadrisk.core.errors import check_range
+from roadrisk.datamodules.source import Source, find_source
+from roadrisk.experiments.run_folder import RunFolder
 
 USAGE = "audit RUN"
 

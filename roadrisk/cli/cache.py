@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.cache_folder import clear, locate, sizes
-from datamodules.errors import UserError
 from roadrisk.cli.options import Parser
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.cache_folder import clear, locate, sizes
 
 TITLES = {"frames": "decoded video", "features": "features of frozen backbones", "simulated": "simulated scenes"}
 

@@ -4,11 +4,11 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 
 from collections.abc import Sequence
 
-from datamodules.errors import UserError, check_range
 from roadrisk.cli.options import Parser
 from roadrisk.cli.using import parse_for_model
-from roadrisk.video.calibrating import calibrate
-from roadrisk.video.predictor import VideoPredictor
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.inference.video.calibrating import calibrate
+from roadrisk.inference.video.predictor import VideoPredictor
 
 USAGE = "calibrate RUN INPUT"
 RATE = "false-alarms-per-hour"

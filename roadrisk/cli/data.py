@@ -4,17 +4,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from datamodules.errors import check_range
-from datamodules.registry import public_names
-from datamodules.source import READERS, find_source
 from roadrisk.cli.options import MAX_SEED, Parser, subject
+from roadrisk.core.errors import check_range
+from roadrisk.core.registry import public_names
+from roadrisk.datamodules.source import READERS, find_source
 
 USAGE = "data DATASET"
 
 
 def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from datamodules.video.corpus import prepare
-    from datamodules.video.summary import describe, summarise
+    from roadrisk.datamodules.video.corpus import prepare
+    from roadrisk.datamodules.video.summary import describe, summarise
 
     check_range("--seed", options["seed"], 0, MAX_SEED)
     catalog = source.read(options["seed"])
@@ -30,7 +30,7 @@ def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from datamodules.tabular.summary import describe, summarise
+    from roadrisk.datamodules.tabular.summary import describe, summarise
 
     if options["download"]:
         source.download()
@@ -39,7 +39,7 @@ def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _objects(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from datamodules.objects.summary import describe, summarise
+    from roadrisk.alerts.data.summary import describe, summarise
 
     summary = summarise(source.read())
     return summary, describe(summary)
@@ -51,7 +51,7 @@ SUMMARIES = {"anticipation": _videos, "severity": _table, "geo_context": _object
 def run(argv: Sequence[str]) -> None:
     dataset, argv = subject(argv, USAGE, "videos")
     reader = find_source(str(dataset))
-    known = ", ".join(public_names(READERS, folders=False))
+    known = ", ".join(public_names(READERS))
     parser = Parser(USAGE, f"Say what a dataset holds and lacks. Datasets, each with its own --help: {known}.")
     parser.add("json", action="store_true", help="Print JSON.")
     if reader.task == "anticipation":

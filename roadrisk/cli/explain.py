@@ -4,11 +4,11 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 
 from collections.abc import Sequence
 
-from datamodules.errors import UserError, check_range
-from datamodules.tabular.source import TableSource
-from experiments.severity.explaining import Method, explain
+from roadrisk.analysis.explain.attribution import Method, explain
 from roadrisk.cli.options import MAX_SEED, Parser
 from roadrisk.cli.stored import parse_for_run
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.tabular.source import TableSource
 
 USAGE = "explain RUN"
 

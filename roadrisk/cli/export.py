@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from roadrisk.cli.options import Parser
 from roadrisk.cli.using import parse_for_model
-from roadrisk.video.export import export
-from roadrisk.video.predictor import VideoPredictor
+from roadrisk.inference.video.export import export
+from roadrisk.inference.video.predictor import VideoPredictor
 
 USAGE = "export RUN"
 

@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import roadrisk
-from datamodules.errors import UserError
-from datamodules.registry import own_module
+from roadrisk.core.errors import UserError
 
 COMMANDS = {
     "data": "say what a dataset holds and lacks; build its cache",
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, _terminated)
     try:
-        own_module(f"roadrisk.cli.{command}").run(arguments[1:])
+        import_module(f"roadrisk.cli.{command}").run(arguments[1:])
     except (UserError, OSError) as error:
         print(f"roadrisk {command}: {error}", file=sys.stderr)
         return 2

@@ -8,9 +8,9 @@ from typing import Any, Literal, NoReturn
 
 import jsonargparse
 
-from datamodules.errors import UserError, suggest
-from datamodules.source import Source, find_source
-from experiments.config import is_simulated
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.datamodules.source import Source, find_source
+from roadrisk.experiments.config import is_simulated
 
 HELP = {"-h", "--help"}
 MAX_SEED = 2**32 - 1

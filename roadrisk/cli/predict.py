@@ -5,19 +5,19 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from datamodules.console import say
-from datamodules.errors import UserError
-from experiments.run_folder import RunFolder
-from lightning_modules.geo_context.options import GeoOptions
+from roadrisk.alerts.options import GeoOptions
 from roadrisk.cli.options import Parser
 from roadrisk.cli.using import parse_for_model
-from roadrisk.loading import predictor, task_of
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.inference.loading import predictor, task_of
 
 USAGE = "predict RUN INPUT"
 
 
 def _videos(run: RunFolder, options: dict[str, Any]) -> None:
-    from roadrisk.video.results import Results
+    from roadrisk.inference.video.results import Results
 
     geo = GeoOptions(**options["geo"])
     if options["alerts"] != "geo" and geo != GeoOptions():

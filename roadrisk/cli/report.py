@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from datamodules.errors import UserError, suggest
 from roadrisk.cli.options import Parser, subject
+from roadrisk.core.errors import UserError, suggest
 
 USAGE = "report RUN..."
 
@@ -34,9 +34,9 @@ def run(argv: Sequence[str]) -> None:
     add_test_options(parser)
     options = parser.parse(argv[len(paths) :], {}, "")
 
-    from experiments.comparison.gathering import gather
-    from experiments.comparison.publishing import publish
-    from experiments.run_folder import new_folder
+    from roadrisk.analysis.comparison.gathering import gather
+    from roadrisk.analysis.comparison.publishing import publish
+    from roadrisk.experiments.run_folder import new_folder
 
     out = new_folder(options["out"], "report")
     study = gather([Path(path).expanduser() for path in paths])

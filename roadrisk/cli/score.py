@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.errors import check_range
 from roadrisk.cli.importing import without_collections
 from roadrisk.cli.options import Parser, subject
+from roadrisk.core.errors import check_range
 
 USAGE = "score FILE"
 
@@ -22,8 +22,8 @@ def run(argv: Sequence[str]) -> None:
     check_range("--threshold", options["threshold"], 0, 1)
 
     with without_collections():
-        from experiments.run_folder import new_folder
-        from experiments.scoring.publishing import score_file
+        from roadrisk.analysis.score.publishing import score_file
+        from roadrisk.experiments.run_folder import new_folder
 
     path = Path(str(name)).expanduser()
     out = new_folder(options["out"], f"{path.stem}-scored")

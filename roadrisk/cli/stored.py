@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import UserError
-from datamodules.source import Source, find_source
-from experiments.config import Config
-from experiments.run_folder import RunFolder, new_folder
 from roadrisk.cli.options import Parser, choose_data, peek, subject
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.source import Source, find_source
+from roadrisk.experiments.config import Config
+from roadrisk.experiments.run_folder import RunFolder, new_folder
 
 # These belong to the machine that trained the run, which may be another.
 OF_THE_MACHINE = ("cache_dir", "workers")

@@ -5,23 +5,23 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 import inspect
 import shlex
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
 import lightning as L
 
-from datamodules.console import say
-from datamodules.errors import UserError, check_range
-from datamodules.registry import own_module
-from datamodules.source import find_source
-from experiments.config import MAX_FOLDS, Config, apply_conditions, is_simulated, packaged_recipes, read_recipe
-from experiments.fitting import read_start
-from experiments.hardware import MANAGED, PRESETS, preset
-from experiments.run_folder import RunFolder, new_folder
-from experiments.tracking import Mode, earlier_mode
-from lightning_modules.base import Module
-from lightning_modules.checkpoints import find_model
 from roadrisk.cli.options import HELP, MAX_SEED, Parser, choose_data, peek, subject
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.source import find_source
+from roadrisk.experiments.config import MAX_FOLDS, Config, apply_conditions, is_simulated, packaged_recipes, read_recipe
+from roadrisk.experiments.fitting import read_start
+from roadrisk.experiments.hardware import MANAGED, PRESETS, preset
+from roadrisk.experiments.run_folder import RunFolder, new_folder
+from roadrisk.experiments.tracking import Mode, earlier_mode
+from roadrisk.lightning_modules.base import Module
+from roadrisk.lightning_modules.checkpoints import find_model
 
 USAGE = "train RECIPE"
 RESUME_ALONE = "--resume goes on with the run's own recipe and options. It takes only --wandb."
@@ -127,7 +127,9 @@ def run(argv: Sequence[str]) -> None:
         say(f"{folder.path} has finished already.")
         return
     source = find_source(config.dataset)(**config.data)
-    training = own_module(f"experiments.{source.task}.training")
+    training = import_module(
+        "roadrisk.alerts.training" if source.task == "geo_context" else f"roadrisk.experiments.{source.task}.training"
+    )
     try:
         training.train(config, source, folder.path, wandb, resume=resume)
     except (KeyboardInterrupt, SystemExit, OSError):

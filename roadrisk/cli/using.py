@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import UserError
-from experiments.run_folder import RunFolder
 from roadrisk.cli.options import Parser, subject
 from roadrisk.cli.stored import folder_beside
-from roadrisk.loading import task_of
+from roadrisk.core.errors import UserError
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.inference.loading import task_of
 
 
 def parse_for_model(

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from datamodules.errors import UserError, suggest
-from experiments.config import Config, as_text, decisive
-from experiments.sweeps.definition import Options, Sweep, cells
+from roadrisk.analysis.sweeps.definition import Options, Sweep, cells
 from roadrisk.cli.train import options_of
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.experiments.config import Config, as_text, decisive
 
 Words = dict[str, list[str]]  # What follows each flag.
 OF_THE_SWEEP = {"seed": "Use --seeds and --seed.", "out": "Use --out.", "wandb": "Use --wandb."}

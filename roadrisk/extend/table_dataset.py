@@ -1,6 +1,6 @@
 """For a table dataset of your own."""
 
-from datamodules.tabular.records import Records, Variable
-from datamodules.tabular.source import TableSource
+from roadrisk.datamodules.tabular.records import Records, Variable
+from roadrisk.datamodules.tabular.source import TableSource
 
 __all__ = ["Records", "TableSource", "Variable"]

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.video import cache
-from datamodules.video.corpus import prepare
-from datamodules.video.readers.videos import Videos
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video import cache
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.readers.videos import Videos
 from tests.footage import marked, number_of, numbered, save
 
 

@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 
-from datamodules.video.decoding import BadVideo, Decoder, frame_files, measure
+from roadrisk.datamodules.video.decoding import BadVideo, Decoder, frame_files, measure
 from tests.footage import number_of, numbered, save
 
 

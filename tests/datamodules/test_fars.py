@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from datamodules.errors import UserError
-from datamodules.tabular.readers.fars import Fars
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.readers.fars import Fars
 from tests.crash_tables import fars_year, fars_zip, write_fars
 
 # Each variable's table and field, and what the codebook's label must say for each category. Any other is missing.

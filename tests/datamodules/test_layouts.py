@@ -5,15 +5,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.source import find_source
-from datamodules.video.batches import ScoringSet, TrainingSet
-from datamodules.video.corpus import prepare
-from datamodules.video.lotvs.folders import VideoId
-from datamodules.video.lotvs.join import align, mismatches
-from datamodules.video.lotvs.lists import read_windows
-from datamodules.video.records import Event, ListedWindow
-from datamodules.video.windows import WindowDraw, samples
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.lotvs.folders import VideoId
+from roadrisk.datamodules.video.lotvs.join import align, mismatches
+from roadrisk.datamodules.video.lotvs.lists import read_windows
+from roadrisk.datamodules.video.records import Event, ListedWindow
+from roadrisk.datamodules.video.windows import WindowDraw, samples
 from tests import layouts
 from tests.footage import is_marked, marked, save
 

@@ -1,8 +1,8 @@
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.video.readers.videos import read_manifest
-from datamodules.video.records import Event
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.readers.videos import read_manifest
+from roadrisk.datamodules.video.records import Event
 
 CLEAN = "video,collision_s,onset_s,text,split\nclips/a.mp4,2.5,1.25,a café on the left,train\nclips/b.mp4,,,,test\n"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.video.corpus import Video
-from datamodules.video.partition import assign_splits, join_copies
-from datamodules.video.readers.videos import Videos
-from datamodules.video.records import Event, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.partition import assign_splits, join_copies
+from roadrisk.datamodules.video.readers.videos import Videos
+from roadrisk.datamodules.video.records import Event, VideoRecord
 
 
 def records(count):

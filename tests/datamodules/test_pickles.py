@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.pickles import MAX_MB, read_plain
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.pickles import MAX_MB, read_plain
 
 ARRAY = np.arange(6, dtype=">i4").reshape(2, 3)
 PLAIN = {"a": [1, -70000, 2**40, 0.5, None, True, "é", b"x"], "b": {"c": ARRAY, "again": ARRAY, "f": ARRAY.T / 2}}

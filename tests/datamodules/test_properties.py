@@ -8,16 +8,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.source import find_source
-from datamodules.video import windows
-from datamodules.video.corpus import Video
-from datamodules.video.lotvs.lists import read_windows
-from datamodules.video.readers.videos import read_manifest
-from datamodules.video.records import Event, ListedWindow, VideoRecord
-from datamodules.video.source import FrameSpec
-from experiments.config import read_recipe
-from experiments.sweeps.definition import SWEEPS, read_sweep
+from roadrisk.analysis.sweeps.definition import SWEEPS, read_sweep
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.video import windows
+from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.lotvs.lists import read_windows
+from roadrisk.datamodules.video.readers.videos import read_manifest
+from roadrisk.datamodules.video.records import Event, ListedWindow, VideoRecord
+from roadrisk.datamodules.video.source import FrameSpec
+from roadrisk.experiments.config import read_recipe
 from tests.crash_tables import export
 from tests.public_layouts import WRITERS
 

@@ -5,13 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from datamodules.errors import UserError
-from datamodules.registry import public_names
-from datamodules.source import find_source
-from datamodules.video.corpus import list_problems, prepare
-from datamodules.video.partition import assign_splits
-from datamodules.video.readers.ccd import Ccd
-from datamodules.video.records import Event
+from roadrisk.core.errors import UserError
+from roadrisk.core.registry import public_names
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.video.corpus import list_problems, prepare
+from roadrisk.datamodules.video.partition import assign_splits
+from roadrisk.datamodules.video.readers.ccd import Ccd
+from roadrisk.datamodules.video.records import Event
 from tests.footage import is_marked, marked, save
 from tests.public_layouts import WRITERS
 
@@ -34,7 +34,7 @@ def copy_of(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("experiments.reports.anticipation_figures.draw", lambda *args, **kwargs: {})
+    monkeypatch.setattr("roadrisk.reports.anticipation_figures.draw", lambda *args, **kwargs: {})
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def scored(run):
 
 
 def test_every_video_reader_has_a_writer(cli, tmp_path):
-    assert set(WRITERS) == set(public_names(["datamodules.video.readers"], folders=False)) - {"simulated"}
+    assert set(WRITERS) == set(public_names(["roadrisk.datamodules.video.readers"])) - {"simulated"}
     for name in WRITERS.keys() - NEW:
         assert json.loads(cli("data", name, *WRITERS[name](tmp_path / name)[1:], "--json"))["missing"] == 0
 

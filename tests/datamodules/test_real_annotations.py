@@ -6,13 +6,13 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from callbacks.metrics.anticipation_results import score_table
-from datamodules.video.decoding import ticks_before
-from datamodules.video.lotvs.folders import OLD_NUMBERING
-from datamodules.video.readers.cap import Cap
-from datamodules.video.readers.ccd import Ccd
-from datamodules.video.readers.dada import Dada
-from datamodules.video.readers.videos import Videos
+from roadrisk.datamodules.video.decoding import ticks_before
+from roadrisk.datamodules.video.lotvs.folders import OLD_NUMBERING
+from roadrisk.datamodules.video.readers.cap import Cap
+from roadrisk.datamodules.video.readers.ccd import Ccd
+from roadrisk.datamodules.video.readers.dada import Dada
+from roadrisk.datamodules.video.readers.videos import Videos
+from roadrisk.metrics.anticipation_results import score_table
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from datamodules.errors import UserError
-from datamodules.tabular.readers.stats19 import Stats19
-from datamodules.tabular.stats19.codes import FIELDS
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.readers.stats19 import Stats19
+from roadrisk.datamodules.tabular.stats19.codes import FIELDS
 from tests.stats19_files import tables, write
 
 

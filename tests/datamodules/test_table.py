@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from datamodules.errors import UserError
-from datamodules.tabular.partition import check_classes, split_rows
-from datamodules.tabular.readers.table import Table
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.partition import check_classes, split_rows
+from roadrisk.datamodules.tabular.readers.table import Table
 from tests.crash_tables import export, save
 
 ROWS = export()

@@ -3,13 +3,13 @@ import polars as pl
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
-from datamodules.tabular.partition import split_rows
-from datamodules.tabular.preprocessing import Preprocessing
-from datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
-from datamodules.tabular.rebalancing import smote
-from datamodules.tabular.records import Variable
-from datamodules.tabular.sampling import representative
-from datamodules.tabular.screening import screen, strongest
+from roadrisk.datamodules.tabular.partition import split_rows
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
+from roadrisk.datamodules.tabular.rebalancing import smote
+from roadrisk.datamodules.tabular.records import Variable
+from roadrisk.datamodules.tabular.sampling import representative
+from roadrisk.datamodules.tabular.screening import screen, strongest
 
 RECORDS = SimulatedTable().read()
 

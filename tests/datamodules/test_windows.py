@@ -3,14 +3,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from datamodules.video import windows
-from datamodules.video.augmentation import Augmentation
-from datamodules.video.batches import TrainingSet
-from datamodules.video.corpus import prepare
-from datamodules.video.datamodule import EpochSampler
-from datamodules.video.labels import Timeline
-from datamodules.video.readers.videos import Videos
-from datamodules.video.records import Event
+from roadrisk.datamodules.video import windows
+from roadrisk.datamodules.video.augmentation import Augmentation
+from roadrisk.datamodules.video.batches import TrainingSet
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.datamodule import EpochSampler
+from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.readers.videos import Videos
+from roadrisk.datamodules.video.records import Event
 from tests.footage import is_marked, marked, save
 
 CLIPS = {"long": (200, 150), "short": (12, 8), "quiet": (90, None)}  # frames at 10 a second, and the accident's

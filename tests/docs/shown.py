@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from dataclasses import dataclass
 
-from roadrisk.isolation import ROOT
+from tests.wheel import ROOT
 
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 PLACEHOLDER = re.compile(r"\[|\||\.\.\.|(?<![\w./])(?!DATA=|DATASET=|ARGS=|HARDWARE=)[A-Z]{2,}\b")

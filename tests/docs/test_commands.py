@@ -14,13 +14,13 @@ import polars as pl
 import pytest
 
 from benchmarks.__main__ import NAMES
-from datamodules.source import find_source
-from experiments.config import packaged_recipes, read_recipe
-from experiments.sweeps.definition import packaged_sweeps
-from lightning_modules.checkpoints import find_model
+from roadrisk.analysis.sweeps.definition import packaged_sweeps
 from roadrisk.cli.main import COMMANDS, main
 from roadrisk.cli.options import SIMULATED, WITH_A_PATH, Parser
 from roadrisk.cli.train import configure, options_of
+from roadrisk.datamodules.source import find_source
+from roadrisk.experiments.config import packaged_recipes, read_recipe
+from roadrisk.lightning_modules.checkpoints import find_model
 from tests import crash_tables, layouts, stats19_files
 from tests.docs.shown import all_commands, commands_in
 from tests.public_layouts import WRITERS
@@ -147,7 +147,8 @@ def parse(shown, dataset, cli, tmp_path, monkeypatch):
         (tmp_path / "config.yaml").write_text(f"architecture: any\ndataset: {dataset}")
         words[0] = tmp_path
     monkeypatch.setattr(
-        "experiments.sweeps.running.run_sweep" if command == "sweep" else f"{Parser.__module__}.Parser.parse", stop
+        "roadrisk.analysis.sweeps.running.run_sweep" if command == "sweep" else f"{Parser.__module__}.Parser.parse",
+        stop,
     )
     with pytest.raises(Parsed):
         cli(command, *words)

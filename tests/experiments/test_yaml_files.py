@@ -1,9 +1,9 @@
 import pytest
 
-from datamodules.errors import UserError
-from experiments.sweeps.definition import read_sweep
-from experiments.yaml_files import read_yaml
+from roadrisk.analysis.sweeps.definition import read_sweep
 from roadrisk.cli.train import configure
+from roadrisk.core.errors import UserError
+from roadrisk.experiments.yaml_files import read_yaml
 
 CLEAN = "architecture: mlp\nseed: 10\nmodel:\n  lr: 0.0003\n  calibrate: false\ndata: {root: mes données, target: x}\n"
 

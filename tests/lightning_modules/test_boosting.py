@@ -11,23 +11,23 @@ import xgboost
 from sklearn import decomposition, ensemble, linear_model, metrics, model_selection, naive_bayes, preprocessing
 from torch import nn
 
-from datamodules.errors import UserError
-from datamodules.tabular.preprocessing import Preprocessing
-from datamodules.tabular.readers.simulated_table import SimulatedTable
-from datamodules.tabular.rebalancing import smote
-from datamodules.tabular.records import Variable
-from experiments.severity.explaining import attribute
-from experiments.severity.learning import labelled
-from experiments.severity.scoring import cost
-from lightning_modules import checkpoints
-from lightning_modules.severity.base import TableSpec
-from lightning_modules.severity.booster import parameters, search_grid
-from lightning_modules.severity.cnn_xgboost.kernels import mape
-from lightning_modules.severity.cnn_xgboost.network import extractor
-from lightning_modules.severity.cnn_xgboost.pca import Components
-from lightning_modules.severity.lesson import Lesson
-from lightning_modules.severity.naive_bayes.module import VARIANCE_FLOOR
-from lightning_modules.severity.permutation_shap import PermutationShap
+from roadrisk.analysis.explain.attribution import attribute
+from roadrisk.analysis.explain.permutation_shap import PermutationShap
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable
+from roadrisk.datamodules.tabular.rebalancing import smote
+from roadrisk.datamodules.tabular.records import Variable
+from roadrisk.experiments.severity.learning import labelled
+from roadrisk.experiments.severity.scoring import cost
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.baselines.naive_bayes import VARIANCE_FLOOR
+from roadrisk.lightning_modules.cnn_xgboost.kernels import mape
+from roadrisk.lightning_modules.cnn_xgboost.network import extractor
+from roadrisk.lightning_modules.cnn_xgboost.pca import Components
+from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.lightning_modules.severity.training_rows import Lesson
+from roadrisk.lightning_modules.severity.xgboost_network import parameters, search_grid
 
 RECORDS = SimulatedTable(rows=500).read()
 SMALL = {

@@ -8,13 +8,13 @@ from scipy.stats import entropy as scipy_entropy
 from torch.nn import functional as F
 from torchvision.ops import sigmoid_focal_loss
 
-from datamodules.video.batches import ScoringBatch, TrainingBatch
-from datamodules.video.source import FrameSpec
-from lightning_modules import checkpoints
-from lightning_modules.anticipation.camera.fusion import AdaptiveHierarchicalFusion, BasisProjection
-from lightning_modules.anticipation.camera.network import AdaptiveThreshold, entropy
-from lightning_modules.anticipation.camera.temporal import BiGRU
-from lightning_modules.anticipation.network import Decision
+from roadrisk.datamodules.video.batches import ScoringBatch, TrainingBatch
+from roadrisk.datamodules.video.source import FrameSpec
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.anticipation.network import Decision
+from roadrisk.lightning_modules.camera.fusion import AdaptiveHierarchicalFusion, BasisProjection
+from roadrisk.lightning_modules.camera.network import AdaptiveThreshold, entropy
+from roadrisk.lightning_modules.camera.temporal import BiGRU
 
 FRAMES = FrameSpec(size=64, rate=5, window_s=1)
 PAPER = {"read_ahead": True, "map_evidence": False, "freeze_backbone": False}

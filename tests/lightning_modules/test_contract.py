@@ -8,19 +8,19 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.registry import public_names
-from datamodules.source import find_source
-from datamodules.video.batches import ScoringSet, TrainingSet
-from datamodules.video.corpus import prepare
-from datamodules.video.windows import WindowDraw
-from experiments.config import packaged_recipes, read_recipe
-from lightning_modules import checkpoints
+from roadrisk.core.registry import public_names
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.windows import WindowDraw
+from roadrisk.experiments.config import packaged_recipes, read_recipe
+from roadrisk.lightning_modules import checkpoints
 from tests.public_layouts import WRITERS
 
 RECIPES = [
     r for r in packaged_recipes() if checkpoints.find_model(read_recipe(r)["architecture"]).task == "anticipation"
 ]
-READERS = sorted(public_names(["datamodules.video.readers"], folders=False))
+READERS = sorted(public_names(["roadrisk.datamodules.video.readers"]))
 
 
 @pytest.fixture(scope="module", params=READERS)

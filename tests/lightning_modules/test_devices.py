@@ -12,12 +12,12 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from datamodules.source import find_source
-from datamodules.video.batches import TrainingSet
-from datamodules.video.corpus import prepare
-from datamodules.video.windows import Span
-from lightning_modules import checkpoints
-from roadrisk.video.step import Step
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.video.batches import TrainingSet
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.windows import Span
+from roadrisk.inference.video.step import Step
+from roadrisk.lightning_modules import checkpoints
 
 
 class NothingFromTheHost(TorchFunctionMode):

@@ -5,13 +5,13 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from datamodules.video.batches import ScoringBatch, TrainingBatch
-from datamodules.video.source import FrameSpec
-from lightning_modules import checkpoints
-from lightning_modules.anticipation import pretrained
-from lightning_modules.anticipation.ear.ccpm import PositionAwareAttention
-from lightning_modules.anticipation.ear.layers import CGFN, MHSA, dot_product_attention
-from lightning_modules.anticipation.ear.stems import PatchEmbedding
+from roadrisk.datamodules.video.batches import ScoringBatch, TrainingBatch
+from roadrisk.datamodules.video.source import FrameSpec
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.backbones import pretrained
+from roadrisk.lightning_modules.ear.ccpm import PositionAwareAttention
+from roadrisk.lightning_modules.ear.layers import CGFN, MHSA, dot_product_attention
+from roadrisk.lightning_modules.ear.stems import PatchEmbedding
 
 FRAMES = FrameSpec(size=64, rate=5, window_s=1)
 VARIANTS = [

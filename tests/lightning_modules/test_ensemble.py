@@ -7,9 +7,9 @@ import torch
 from scipy.special import expit, log_softmax, softmax
 from sklearn.metrics import log_loss, roc_auc_score
 
-from datamodules.tabular.records import Variable
-from lightning_modules.severity.ensemble.network import fit_weights
-from lightning_modules.severity.ensemble.steps import base_odds, log_probabilities
+from roadrisk.datamodules.tabular.records import Variable
+from roadrisk.lightning_modules.ensemble.network import fit_weights
+from roadrisk.lightning_modules.ensemble.steps import base_odds, log_probabilities
 from tests.lightning_modules.test_boosting import fitted
 
 WHOLE = {"bags": 3, "n_estimators": 1000, "width": 16}
@@ -67,6 +67,6 @@ def test_held_out_rows_show_no_skill_where_there_is_none():
 def test_a_seed_gives_one_model_on_any_number_of_cores(monkeypatch):
     states = []
     for cores in (1, 3):
-        monkeypatch.setattr("datamodules.console.cores", lambda cores=cores: cores)
+        monkeypatch.setattr("roadrisk.core.console.cores", lambda cores=cores: cores)
         states.append(fitted("ensemble")[0].state_dict())
     torch.testing.assert_close(*states, atol=0, rtol=0)

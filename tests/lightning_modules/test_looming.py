@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.source import find_source
-from datamodules.video.batches import ScoringSet, TrainingSet
-from datamodules.video.cache import Entry
-from datamodules.video.corpus import prepare
-from datamodules.video.motion import FLOW_STEPS, FLOW_UNIT, STILL, with_motion
-from datamodules.video.records import ListedWindow
-from datamodules.video.source import FrameSpec
-from datamodules.video.windows import Span
-from lightning_modules import checkpoints
-from lightning_modules.anticipation.looming.cues import GRADIENT, SPEED, centres, motion_cues, without_ego_motion
 from roadrisk import UserError
+from roadrisk.datamodules.source import find_source
+from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
+from roadrisk.datamodules.video.cache import Entry
+from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.motion import FLOW_STEPS, FLOW_UNIT, STILL, with_motion
+from roadrisk.datamodules.video.records import ListedWindow
+from roadrisk.datamodules.video.source import FrameSpec
+from roadrisk.datamodules.video.windows import Span
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.looming.cues import GRADIENT, SPEED, centres, motion_cues, without_ego_motion
 from tests.footage import save
 
 SPEED_CUE, OWN_SPEED_CUE, EXPANSION_CUE = 0, 1, 5

@@ -3,13 +3,13 @@ import pytest
 import torch
 from torch import nn
 
-from datamodules.tabular.preprocessing import Preprocessing
-from datamodules.tabular.readers.simulated_table import SimulatedTable
-from experiments.severity.explaining import attribute
-from lightning_modules import checkpoints
-from lightning_modules.severity.base import TableSpec
-from lightning_modules.severity.deep_shap import DeepShap
-from lightning_modules.severity.fields import FieldImage
+from roadrisk.analysis.explain.attribution import attribute
+from roadrisk.analysis.explain.deep_shap import DeepShap
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable
+from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.lightning_modules.severity.fields import FieldImage
 
 RECORDS = SimulatedTable(rows=200).read()
 SPEC = TableSpec(list(RECORDS.classes), Preprocessing.fit(RECORDS.rows, RECORDS.variables, "rank"))

@@ -6,7 +6,7 @@ A code that is not listed is unknown, or has no place among the paper's categori
 
 import polars as pl
 
-from datamodules.tabular.making import category, flag, labels, number
+from roadrisk.datamodules.tabular.expressions import category, flag, labels, number
 
 FIELDS = {
     "accident": "year month day hour day_week man_coll rur_urb road_fnc weather lgt_cond ve_forms permvit",

@@ -5,23 +5,25 @@ from typing import Literal
 
 import polars as pl
 
-from datamodules.console import in_parallel
-from datamodules.download import fetch
-from datamodules.errors import UserError
-from datamodules.tabular.checking import Checker
-from datamodules.tabular.coded import File, find_files
-from datamodules.tabular.fars import files, variables
-from datamodules.tabular.fars.variables import CLASSES, CRASH, EXTENDED, FIELDS, LABEL, VARIABLES
-from datamodules.tabular.making import without_fields
-from datamodules.tabular.published import PublishedSource
-from datamodules.tabular.records import Records
+from roadrisk.core.console import in_parallel
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.download import fetch
+from roadrisk.datamodules.tabular.checking import Checker
+from roadrisk.datamodules.tabular.coded import File, find_files
+from roadrisk.datamodules.tabular.expressions import without_fields
+from roadrisk.datamodules.tabular.fars import file_sets, variables
+from roadrisk.datamodules.tabular.fars.variables import CLASSES, CRASH, EXTENDED, FIELDS, LABEL, VARIABLES
+from roadrisk.datamodules.tabular.published import PublishedSource
+from roadrisk.datamodules.tabular.records import Records
 
 AREAS = {"national": ("National", "National"), "puerto-rico": ("Puerto%20Rico", "PuertoRico")}
 
 
 def _incomplete(some: list[File]) -> str:
     absent = " and no ".join(table for table in FIELDS if table not in {file.table for file in some})
-    counts = (f"{f.name} ({len(files.read_file(f, Checker(None, skip_bad=True))):,} {f.table} rows)" for f in some[:9])
+    counts = (
+        f"{f.name} ({len(file_sets.read_file(f, Checker(None, skip_bad=True))):,} {f.table} rows)" for f in some[:9]
+    )
     found = ", ".join(counts) or "no FARS table in CSV"
     return f"no {absent} table. Found: {found}" if absent else f"no three tables of one year. Found: {found}"
 
@@ -37,7 +39,7 @@ class Fars(PublishedSource):
         url: Where --download fetches from.
     """
 
-    FIRST_YEAR = files.FIRST_YEAR
+    FIRST_YEAR = file_sets.FIRST_YEAR
 
     crashes: Literal["paper", "urban-rear-end", "all"] = "paper"
     features: Literal["paper", "extended"] = "paper"
@@ -80,7 +82,7 @@ class Fars(PublishedSource):
         return self._records(rows, checker)
 
     def _records(self, rows: pl.DataFrame, checker: Checker) -> Records:
-        names = {"id": pl.format("{}-{}-{}-{}", *files.KEYS["person"]), "group": pl.format("{}-{}", *CRASH)}
+        names = {"id": pl.format("{}-{}-{}-{}", *file_sets.KEYS["person"]), "group": pl.format("{}-{}", *CRASH)}
         made = VARIABLES + (EXTENDED if self.features == "extended" else [])
         rows = rows.select("year", *(m.expression for m in made), **names, label=LABEL)
         absent = without_fields(made, rows, checker.absent, {"SPEED": ["trav_sp", "impact1"]})
@@ -91,7 +93,7 @@ class Fars(PublishedSource):
     def _occupants(self, checker: Checker, needed: list[list[str]]) -> pl.DataFrame:
         """Each person with their vehicle and crash, in the files' order. A set needs one field of each of `needed`."""
         root = self.files
-        sets = files.into_sets(find_files(root, files.recognise)[0])
+        sets = file_sets.into_sets(find_files(root, file_sets.recognise)[0])
         if not any({file.table for file in some} == set(FIELDS) for some in sets):
             raise UserError(
                 f"{root}: {_incomplete([file for some in sets for file in some])}.\nKeep each year's accident, vehicle "
@@ -106,7 +108,7 @@ class Fars(PublishedSource):
         checker.check_left(root, rows, "person")
         had = {name for some in sets for file in some for name in FIELDS[file.table].split() if name in file.columns}
         checker.absent = {name for fields in FIELDS.values() for name in fields.split()} - had
-        person = pl.struct(files.KEYS["person"])
+        person = pl.struct(file_sets.KEYS["person"])
         if len(parts) > 1 and (first := rows.select(person.is_first_distinct()).to_series()).not_().any():
             if differ := rows.select(pl.struct(person, "inj_sev").n_unique() - person.n_unique()).item():
                 problem = f"{root}: two copies of a year disagree on the injuries of {differ:,} persons"
@@ -118,7 +120,7 @@ class Fars(PublishedSource):
         checker, tables = replace(like, steps=[], notes=[]), {file.table: file for file in some}
         if list(tables) == ["accident"]:
             return None, [f"{some[0].name}: not used, since it has no vehicle and person tables beside it."]
-        if "accident" in tables and (accidents := files.read_accidents(tables["accident"], checker)).is_empty():
+        if "accident" in tables and (accidents := file_sets.read_accidents(tables["accident"], checker)).is_empty():
             return None, [] if checker.years else [f"{tables['accident'].name}: has no rows."]
         if len(tables) < len(FIELDS):
             checker.refuse(f"One year has {_incomplete(some)}", "Add it", "They are not used")
@@ -127,7 +129,9 @@ class Fars(PublishedSource):
         beside = tables["accident"].name
         if absent := [" or ".join(names).upper() for names in needed if not had & set(names)]:
             raise UserError(f"{beside} and its set have no column {', and no '.join(absent)}. Use NHTSA's own files.")
-        vehicles, persons = (files.read_members(tables[t], accidents, beside, checker) for t in ("vehicle", "person"))
+        vehicles, persons = (
+            file_sets.read_members(tables[t], accidents, beside, checker) for t in ("vehicle", "person")
+        )
         of_vehicles = vehicles.group_by(CRASH).agg(
             relative_speed=variables.RELATIVE_SPEED,
             drinking_driver=variables.DRINKING_DRIVER,
@@ -137,4 +141,4 @@ class Fars(PublishedSource):
         rows = persons.with_columns(impaired_driver=variables.IMPAIRED_DRIVER.over(CRASH))
         rows = rows.join(crashes, CRASH, maintain_order="left")
         vehicles = vehicles.with_columns(in_transport=True)
-        return rows.join(vehicles, files.KEYS["vehicle"], "left", maintain_order="left"), checker.notes
+        return rows.join(vehicles, file_sets.KEYS["vehicle"], "left", maintain_order="left"), checker.notes

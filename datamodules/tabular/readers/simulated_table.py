@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from datamodules.errors import UserError, check_range
-from datamodules.source import SIMULATED_NOTE
-from datamodules.tabular.records import Records, Variable
-from datamodules.tabular.source import TableSource
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.source import SIMULATED_NOTE
+from roadrisk.datamodules.tabular.records import Records, Variable
+from roadrisk.datamodules.tabular.source import TableSource
 
 CLASSES = ("slight", "serious", "fatal")
 CUTS = (3.9, 6.6)  # On the hidden risk, between the classes.

@@ -8,18 +8,18 @@ from typing import Literal
 
 import polars as pl
 
-from datamodules.console import say
-from datamodules.download import fetch
-from datamodules.errors import UserError
-from datamodules.tabular.checking import Checker, by_year
-from datamodules.tabular.coded import File, find_files
-from datamodules.tabular.making import without_fields
-from datamodules.tabular.published import PublishedSource
-from datamodules.tabular.records import Records
-from datamodules.tabular.stats19 import variables
-from datamodules.tabular.stats19.codes import FIELDS
-from datamodules.tabular.stats19.files import recognise
-from datamodules.tabular.stats19.tables import Tables
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.download import fetch
+from roadrisk.datamodules.tabular.checking import Checker, by_year
+from roadrisk.datamodules.tabular.coded import File, find_files
+from roadrisk.datamodules.tabular.expressions import without_fields
+from roadrisk.datamodules.tabular.published import PublishedSource
+from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.stats19 import variables
+from roadrisk.datamodules.tabular.stats19.codes import FIELDS
+from roadrisk.datamodules.tabular.stats19.headers import recognise
+from roadrisk.datamodules.tabular.stats19.tables import Tables
 
 CLASSES = ("slight", "serious", "fatal")
 OWN_FILES_FOR = 5  # years

@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.tabular.records import Records
-from datamodules.tabular.source import TableSource
-from datamodules.tabular.table import identity, leaks, overlap
-from datamodules.tabular.table.cells import Cells, Sheet
-from datamodules.tabular.table.classes import Target, order_note
-from datamodules.tabular.table.files import find_table, read_sheet
-from datamodules.tabular.table.guard import guard
-from datamodules.tabular.table.inputs import MOSTLY, Input, is_dated, read_days, read_inputs
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.datamodules.tabular.table import identity, leaks, overlap
+from roadrisk.datamodules.tabular.table.cells import Cells, Sheet
+from roadrisk.datamodules.tabular.table.classes import Target, order_note
+from roadrisk.datamodules.tabular.table.formats import find_table, read_sheet
+from roadrisk.datamodules.tabular.table.guard import guard
+from roadrisk.datamodules.tabular.table.inputs import MOSTLY, Input, is_dated, read_days, read_inputs
 
 Names = Any  # A list, or text with commas.
 

@@ -7,7 +7,7 @@ serves all three generations of files.
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from datamodules.tabular.making import labels
+from roadrisk.datamodules.tabular.expressions import labels
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.tabular import dates
-from datamodules.tabular.checking import Checker
-from datamodules.tabular.coded import File
-from datamodules.tabular.stats19.codes import FIELDS
-from datamodules.tabular.stats19.files import INVALID, KEYS, invalid_values, read_file
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular import dates
+from roadrisk.datamodules.tabular.checking import Checker
+from roadrisk.datamodules.tabular.coded import File
+from roadrisk.datamodules.tabular.stats19.codes import FIELDS
+from roadrisk.datamodules.tabular.stats19.headers import INVALID, KEYS, invalid_values, read_file
 
 
 class Tables(Checker):

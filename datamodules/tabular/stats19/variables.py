@@ -3,9 +3,9 @@
 import holidays
 import polars as pl
 
-from datamodules.tabular.dates import SEASONS
-from datamodules.tabular.making import Made, category, flag, number
-from datamodules.tabular.stats19.codes import COLLISION, SPECIAL_CONDITIONS, VEHICLE
+from roadrisk.datamodules.tabular.dates import SEASONS
+from roadrisk.datamodules.tabular.expressions import Made, category, flag, number
+from roadrisk.datamodules.tabular.stats19.codes import COLLISION, SPECIAL_CONDITIONS, VEHICLE
 
 FIRST_SCOTTISH_FORCE = 91
 IMPACTS = {"offside": 3, "nearside": 4, "front": 1, "rear": 2}

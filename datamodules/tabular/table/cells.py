@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from datamodules.errors import UserError, suggest
-from datamodules.sheets import EMPTY, column_name
-from datamodules.tabular.dates import hour, without_clock, without_date
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.datamodules.sheets import EMPTY, column_name
+from roadrisk.datamodules.tabular.dates import hour, without_clock, without_date
 
 # "None" is an answer in a crash table: no belt, no injury.
 BLANK = [

@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from datamodules.errors import UserError
-from datamodules.tabular.table.cells import Cells, key, words_of
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.table.cells import Cells, key, words_of
 
 MAX_CLASSES = 12
 MAX_OPTION = 10_000  # characters

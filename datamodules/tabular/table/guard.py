@@ -2,12 +2,12 @@
 
 import re
 
-from datamodules.errors import UserError
-from datamodules.tabular.records import Records
-from datamodules.tabular.table import leaks
-from datamodules.tabular.table.cells import Cells
-from datamodules.tabular.table.classes import Target
-from datamodules.tabular.table.inputs import Input
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.table import leaks
+from roadrisk.datamodules.tabular.table.cells import Cells
+from roadrisk.datamodules.tabular.table.classes import Target
+from roadrisk.datamodules.tabular.table.inputs import Input
 
 
 def guard(where: str, outcome: Cells, records: Records, dropped: list[str], allowed: list[str]) -> list[str]:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.sheets import column_name
-from datamodules.tabular.table.cells import Cells, Sheet, factorise, key
-from datamodules.tabular.table.inputs import is_dated
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.sheets import column_name
+from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, factorise, key
+from roadrisk.datamodules.tabular.table.inputs import is_dated
 
 _NUMBER = r"(id|ids|no|nr|nbr|num|number|ref|refno|reference|index|idx|key|uuid|guid|identifier|urn)"
 _CRASH = r"(crash|accident|acc|acci|collision|coll|case|incident|report|event|occurrence|unfall)"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.sheets import column_name
-from datamodules.tabular import dates
-from datamodules.tabular.making import category, number
-from datamodules.tabular.records import Variable
-from datamodules.tabular.table.cells import Cells, Sheet
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.sheets import column_name
+from roadrisk.datamodules.tabular import dates
+from roadrisk.datamodules.tabular.expressions import category, number
+from roadrisk.datamodules.tabular.records import Variable
+from roadrisk.datamodules.tabular.table.cells import Cells, Sheet
 
 RESERVED = ("id", "group", "year", "label", "split")  # The columns of `Records`, and of the predictions.
 MOSTLY = 0.9  # Of a column's cells decide its kind.

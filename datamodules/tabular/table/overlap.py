@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from datamodules.tabular.table.cells import factorise
+from roadrisk.datamodules.tabular.table.cells import factorise
 
 UNNAMED = "~"  # Starts the group of a row that has no id.
 # Columns of the records, for a row's own id and for what its other cells say. No variable's name starts with a space.

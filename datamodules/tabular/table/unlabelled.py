@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from datamodules.errors import UserError
-from datamodules.tabular.preprocessing import Column
-from datamodules.tabular.table import identity
-from datamodules.tabular.table.cells import words_of
-from datamodules.tabular.table.files import find_table, frame_sheet, read_sheet
-from datamodules.tabular.table.inputs import Input, read_inputs
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.preprocessing import Column
+from roadrisk.datamodules.tabular.table import identity
+from roadrisk.datamodules.tabular.table.cells import words_of
+from roadrisk.datamodules.tabular.table.formats import find_table, frame_sheet, read_sheet
+from roadrisk.datamodules.tabular.table.inputs import Input, read_inputs
 
 
 def read_unlabelled(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules.errors import UserError
-from datamodules.video.records import Split
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.records import Split
 
 OLD_DADA, NEW_DADA = "dada-54-types", "dada-61-types"  # namespaces
 PHASES: dict[str, Split] = {"training": "train", "validation": "val", "testing": "test"}

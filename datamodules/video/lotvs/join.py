@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from datamodules.console import in_parallel
-from datamodules.video.decoding import BadVideo, measure
-from datamodules.video.lotvs.folders import Files, VideoId
+from roadrisk.core.console import in_parallel
+from roadrisk.datamodules.video.decoding import BadVideo, measure
+from roadrisk.datamodules.video.lotvs.folders import Files, VideoId
 
 MAX_SHIFT = 3
 # Up to this accident type, DADA's two numberings give a type the same number.

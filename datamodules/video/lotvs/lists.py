@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from datamodules.errors import UserError
-from datamodules.sheets import PADDING, matching_lines
-from datamodules.video.decoding import BadVideo, frame_files
-from datamodules.video.lotvs.folders import Files, VideoId
-from datamodules.video.records import Event, ListedWindow, Split, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.sheets import PADDING, matching_lines
+from roadrisk.datamodules.video.decoding import BadVideo, frame_files
+from roadrisk.datamodules.video.lotvs.folders import Files, VideoId
+from roadrisk.datamodules.video.records import Event, ListedWindow, Split, VideoRecord
 
 DADA_FPS = 30.0
 _FORM = "type/id label start end toa[,sentence]"

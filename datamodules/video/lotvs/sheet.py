@@ -11,11 +11,11 @@ from typing import Any
 
 import fastexcel
 
-from datamodules.errors import UserError
-from datamodules.sheets import column_name
-from datamodules.video.lotvs.folders import Files, VideoId
-from datamodules.video.records import Event, ListedWindow, VideoRecord
-from datamodules.workbooks import open_workbook
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.sheets import column_name
+from roadrisk.datamodules.video.lotvs.folders import Files, VideoId
+from roadrisk.datamodules.video.records import Event, ListedWindow, VideoRecord
+from roadrisk.datamodules.workbooks import open_workbook
 
 HEADINGS = {
     "number": "video",

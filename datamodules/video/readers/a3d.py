@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.errors import UserError
-from datamodules.pickles import read_plain
-from datamodules.video.public import PublicSource, clips_in, inside, not_listed
-from datamodules.video.records import Catalog, Event, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.pickles import read_plain
+from roadrisk.datamodules.video.public import PublicSource, clips_in, inside, not_listed
+from roadrisk.datamodules.video.records import Catalog, Event, VideoRecord
 
 LABELS = "A3D_labels.pkl"
 TRUE_FPS, CONVENTIONAL_FPS = 10.0, 20.0

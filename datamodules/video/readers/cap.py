@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from datamodules.errors import UserError
-from datamodules.video.labels import NORMAL_BEFORE_S
-from datamodules.video.lotvs.folders import DADA_SHEET, OLD_DADA, Download, Files, VideoId
-from datamodules.video.lotvs.join import count_frames, mismatches
-from datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
-from datamodules.video.lotvs.sheet import Annotation, read_sheet
-from datamodules.video.public import PublicSource, not_listed
-from datamodules.video.records import Catalog, ListedWindow, Split, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.video.labels import NORMAL_BEFORE_S
+from roadrisk.datamodules.video.lotvs.folders import DADA_SHEET, OLD_DADA, Download, Files, VideoId
+from roadrisk.datamodules.video.lotvs.join import count_frames, mismatches
+from roadrisk.datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
+from roadrisk.datamodules.video.lotvs.sheet import Annotation, read_sheet
+from roadrisk.datamodules.video.public import PublicSource, not_listed
+from roadrisk.datamodules.video.records import Catalog, ListedWindow, Split, VideoRecord
 
 ORIGINS = frozenset({"A3D", "CCD", "DADA-2000", "DoTA"})
 # The sheet gives no frame rates. These are RiskProp's, by the last video number of each source.

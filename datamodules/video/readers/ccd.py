@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from datamodules.errors import UserError
-from datamodules.sheets import matching_lines
-from datamodules.video.public import PublicSource, entries, inside, not_listed, numbered_clips
-from datamodules.video.records import Catalog, Event, Split, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.sheets import matching_lines
+from roadrisk.datamodules.video.public import PublicSource, entries, inside, not_listed, numbered_clips
+from roadrisk.datamodules.video.records import Catalog, Event, Split, VideoRecord
 
 FPS, FRAMES = 10.0, 50
 CRASH, NORMAL, SHEET = "Crash-1500", "Normal", "Crash-1500.txt"

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from datamodules.video.public import PublicSource, clips_in, inside
-from datamodules.video.records import Catalog, Event, Split, VideoRecord
+from roadrisk.datamodules.video.public import PublicSource, clips_in, inside
+from roadrisk.datamodules.video.records import Catalog, Event, Split, VideoRecord
 
 PHASES: dict[str, Split] = {"training": "train", "testing": "test"}
 TRUE_FPS, CONVENTIONAL_FPS = 25.0, 20.0

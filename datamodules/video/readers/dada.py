@@ -11,14 +11,14 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from datamodules.errors import UserError
-from datamodules.files import read_text
-from datamodules.video.lotvs.folders import DADA_SHEET, NEW_DADA, OLD_DADA, PHASES, Download, Files, VideoId
-from datamodules.video.lotvs.join import align, count_frames, mismatches
-from datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
-from datamodules.video.lotvs.sheet import Annotation, read_sheet
-from datamodules.video.public import PublicSource, not_listed
-from datamodules.video.records import Catalog, Split, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.core.files import read_text
+from roadrisk.datamodules.video.lotvs.folders import DADA_SHEET, NEW_DADA, OLD_DADA, PHASES, Download, Files, VideoId
+from roadrisk.datamodules.video.lotvs.join import align, count_frames, mismatches
+from roadrisk.datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
+from roadrisk.datamodules.video.lotvs.sheet import Annotation, read_sheet
+from roadrisk.datamodules.video.public import PublicSource, not_listed
+from roadrisk.datamodules.video.records import Catalog, Split, VideoRecord
 
 ORIGINS = frozenset({"DADA-2000"})
 NO_SHEET = "no accident times: give MM-AU's dada_text_annotations.xlsx as --data.sheet"

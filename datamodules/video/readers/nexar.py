@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from datamodules.errors import UserError
-from datamodules.sheets import Row, read_rows
-from datamodules.video.decoding import needs_rate
-from datamodules.video.public import PublicSource, inside, not_listed, numbered_clips
-from datamodules.video.readers.videos import number_in, read_event
-from datamodules.video.records import Catalog, Event, VideoRecord
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.sheets import Row, read_rows
+from roadrisk.datamodules.video.decoding import needs_rate
+from roadrisk.datamodules.video.public import PublicSource, inside, not_listed, numbered_clips
+from roadrisk.datamodules.video.readers.videos import number_in, read_event
+from roadrisk.datamodules.video.records import Catalog, Event, VideoRecord
 
 FPS = 30.0
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from filelock import FileLock
 
-from datamodules.errors import UserError, check_range
-from datamodules.source import SIMULATED_NOTE
-from datamodules.video.readers.videos import read_manifest
-from datamodules.video.records import Catalog
-from datamodules.video.simulator.dataset import VERSION, write_dataset
-from datamodules.video.source import VideoSource
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.datamodules.source import SIMULATED_NOTE
+from roadrisk.datamodules.video.readers.videos import read_manifest
+from roadrisk.datamodules.video.records import Catalog
+from roadrisk.datamodules.video.simulator.dataset import VERSION, write_dataset
+from roadrisk.datamodules.video.source import VideoSource
 
 
 @dataclass

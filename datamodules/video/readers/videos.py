@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
-from datamodules.errors import UserError, suggest
-from datamodules.sheets import Row, read_rows
-from datamodules.video.decoding import needs_rate
-from datamodules.video.records import SPLITS, Catalog, Event, VideoRecord
-from datamodules.video.source import VideoSource
+from roadrisk.core.errors import UserError, suggest
+from roadrisk.datamodules.sheets import Row, read_rows
+from roadrisk.datamodules.video.decoding import needs_rate
+from roadrisk.datamodules.video.records import SPLITS, Catalog, Event, VideoRecord
+from roadrisk.datamodules.video.source import VideoSource
 
 MAX_EVENTS = 500
 REQUIRED = ("video", "collision_s")

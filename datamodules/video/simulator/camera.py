@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from datamodules.video.decoding import Image
-from datamodules.video.records import GAZE_SIZE
-from datamodules.video.simulator.scenes import LANE_M, LIGHTS, SIZES, Actor, Scene
+from roadrisk.datamodules.video.decoding import Image
+from roadrisk.datamodules.video.records import GAZE_SIZE
+from roadrisk.datamodules.video.simulator.scenes import LANE_M, LIGHTS, SIZES, Actor, Scene
 
 WIDTH, HEIGHT = 320, 180
 FOCAL_PX = 250.0

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from datamodules.console import in_parallel
-from datamodules.files import atomic
-from datamodules.video.decoding import Image
-from datamodules.video.encoding import Encoder
-from datamodules.video.simulator import camera
-from datamodules.video.simulator.scenes import DURATION_S, make_scene
+from roadrisk.core.console import in_parallel
+from roadrisk.core.files import atomic
+from roadrisk.datamodules.video.decoding import Image
+from roadrisk.datamodules.video.encoding import Encoder
+from roadrisk.datamodules.video.simulator import camera
+from roadrisk.datamodules.video.simulator.scenes import DURATION_S, make_scene
 
 VERSION = 1
 FPS = 10

@@ -1,1 +1,0 @@
-"""Fine-tuning and testing the Geo-Context alerts."""

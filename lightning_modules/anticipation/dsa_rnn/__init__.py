@@ -1,1 +1,0 @@
-"""DSA-RNN (Chan et al., ACCV 2016), on feature-map cells."""

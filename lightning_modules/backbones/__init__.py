@@ -1,0 +1,1 @@
+"""Pretrained networks for frames and sentences."""

@@ -1,0 +1,133 @@
+"""Table 6 of the paper. Steps 1 to 5 are `prepare`, step 6 is Lightning's training, and steps 7 to 10 are `finish`."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import nn
+
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError, check_range
+from roadrisk.lightning_modules.cnn_xgboost.kernels import cross_validate
+from roadrisk.lightning_modules.cnn_xgboost.network import Cascade, extractor
+from roadrisk.lightning_modules.cnn_xgboost.pca import Components
+from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.lightning_modules.severity.training_rows import Labelled, Lesson
+from roadrisk.lightning_modules.severity.xgboost_module import Boosting
+
+# The paper's 14, in its order.
+PUBLISHED = "SPEED PCRASH GVWR BDYTYP FIRE REST_USE AIR_BAG HOUR WKDY LGTCON WEATHR VTRAFWAY VALIGN AGE"
+
+
+def _published(inputs: TableSpec) -> list[int]:
+    names = [column.name.upper() for column in inputs.preprocessing.columns]
+    if absent := [name for name in PUBLISHED.split() if name not in names]:
+        raise UserError(f"--model.reduction published: is for --dataset fars. This data lacks {', '.join(absent)}.")
+    return [names.index(name) for name in PUBLISHED.split()]
+
+
+class CNNXGBoost(Boosting):
+    """CNN-XGBoost. The CNN's defaults are Table 5.
+
+    Args:
+        reduction: What the CNN reads: the principal components, as many variables from the top of their ranking,
+            the paper's 14 FARS variables, or all variables.
+        variance: Keep the fewest components that hold this share of the variance.
+        kernel: The size of both convolutions.
+        dense_units: The features that the trees get.
+        dropout: On those, while the CNN trains.
+        kernel_search: Choose `kernel` by cross-validated MAPE on the training rows.
+        kernels: The sizes to try.
+        search_epochs: Of each fit in that search.
+    """
+
+    network: Cascade
+
+    def __init__(
+        self,
+        inputs: TableSpec,
+        reduction: Literal["components", "ranking", "published", "none"] = "components",
+        variance: float = 0.85,
+        kernel: int = 3,
+        dense_units: int = 256,
+        dropout: float = 0.3,
+        kernel_search: bool = False,
+        kernels: list[int] = [2, 3, 5],  # noqa: B006
+        search_epochs: int = 5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(inputs, **kwargs)
+        check_range("--model.variance", variance, 0.01, 1)
+        check_range("--model.dense_units", dense_units, 1, 8192)
+        check_range("--model.dropout", dropout, 0, 0.9)
+        check_range("--model.kernel", kernel, 1, 64)
+        check_range("--model.kernels' length", len(kernels), 1, 64)
+        for size in kernels:
+            check_range("--model.kernels", size, 1, 64)
+        check_range("--model.search_epochs", search_epochs, 1, 10_000)
+        self.reduction, self.variance, self.search_epochs = reduction, variance, search_epochs
+        self.kernels = kernels if kernel_search else []
+        self.listed = _published(inputs) if reduction == "published" else list(range(inputs.variables))
+        self.network = Cascade(inputs.variables, len(inputs.classes), kernel, dense_units, dropout)
+
+    def prepare(self, lesson: Lesson) -> None:
+        network = self.network
+        if network.trees.booster is not None:  # From --init: its CNN trains on, so what feeds that has to stay.
+            network.trees.booster = None
+            say(f"The PCA and the kernel size, {network.kernel}, are the starting run's. The trees are grown afresh.")
+            return
+        weight, bias = (torch.tensor(part, dtype=torch.float32) for part in self._reduce(lesson.scaled_on))
+        kernel = network.kernel
+        if self.kernels:
+            reduced = nn.functional.linear(torch.from_numpy(lesson.train.x), weight, bias).numpy()
+            kernel = self._search_kernels(Labelled(reduced, lesson.train.label), lesson)
+        torch.manual_seed(lesson.seed)
+        network.shape(len(weight), kernel)
+        network.reduction.load_state_dict({"weight": weight, "bias": bias})
+
+    def _reduce(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pca, columns = Components.fit(x, self.variance), self.inputs.preprocessing.columns
+        used = {"components": None, "ranking": pca.ranking[: pca.kept]}.get(self.reduction, self.listed)
+        shares, scores = pca.shares.tolist(), pca.composite.tolist()
+        self.findings["pca"] = {
+            "reduction": self.reduction,
+            "rows": len(x),
+            "variance": self.variance,
+            "kept": pca.kept,
+            "components": [
+                {"eigenvalue": value, "share": shares[i], "cumulative": sum(shares[: i + 1])}
+                for i, value in enumerate(pca.eigenvalues.tolist())
+            ],
+            "ranking": [
+                {"variable": columns[i].name, "title": columns[i].title, "score": scores[i]}
+                | {"used": used is None or i in used}
+                for i in pca.ranking
+            ],
+        }
+        say(f"PCA: {pca.kept} of {len(columns)} components hold {sum(shares[: pca.kept]):.1%} of the variance.")
+        return pca.projection(used)
+
+    def _search_kernels(self, rows: Labelled, lesson: Lesson) -> int:
+        def build(kernel: int) -> nn.Module:
+            torch.manual_seed(lesson.seed)
+            cnn = extractor(rows.x.shape[1], kernel, self.network.units, self.network.dropout)
+            return nn.Sequential(cnn, nn.Linear(self.network.units, self.network.classes)).to(lesson.device)
+
+        schedule: dict[str, Any] = {"epochs": self.search_epochs, "batch_size": lesson.batch_size, "lr": self.lr}
+        found = cross_validate(build, self.kernels, rows, lesson.folds(self.search_folds), **schedule)
+        means = {kernel: float(np.mean(folds)) for kernel, folds in found.items()}
+        best = min(means, key=means.__getitem__)
+        say(f"Kernel search: {best}, with MAPE {means[best]:.1f}%.")
+        results = [{"kernel": kernel, "mape": means[kernel], "folds": folds} for kernel, folds in found.items()]
+        self.findings["kernel_search"] = {"chosen": best, "results": results}
+        self.settled |= {"kernel": best, "kernel_search": False}
+        return best
+
+    def finish(self, lesson: Lesson) -> None:
+        def features(x: np.ndarray) -> np.ndarray:
+            return torch.cat(
+                [self.network.features(part) for part in torch.from_numpy(x).split(self.pass_rows)]
+            ).numpy()
+
+        self.network.eval().drop_dead_features(torch.from_numpy(lesson.train.x).split(self.pass_rows))
+        self.boost(self.network.trees, lesson, features)

@@ -1,1 +1,0 @@
-"""A baseline: a plain CNN on the field image."""

@@ -1,1 +1,0 @@
-"""A baseline: one decision tree."""

@@ -1,1 +1,0 @@
-"""A baseline: multinomial logistic regression."""

@@ -1,1 +1,0 @@
-"""A baseline: an LSTM over the variables."""

@@ -1,1 +1,0 @@
-"""A baseline: a multi-layer perceptron."""

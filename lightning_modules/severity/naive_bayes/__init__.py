@@ -1,1 +1,0 @@
-"""A baseline: naive Bayes."""

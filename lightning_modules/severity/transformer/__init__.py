@@ -1,1 +1,0 @@
-"""A baseline: a Transformer with a token per variable."""

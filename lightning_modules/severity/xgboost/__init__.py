@@ -1,1 +1,0 @@
-"""A baseline: boosted trees on the variables."""

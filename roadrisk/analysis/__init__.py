@@ -1,0 +1,1 @@
+"""Questions about finished runs: audits, comparisons, sweeps, explanations and anyone's scores."""

@@ -1,0 +1,94 @@
+"""Each variant against the reference, on the test data that they share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from roadrisk.analysis.comparison.figures import LOWER_IS_BETTER
+from roadrisk.analysis.comparison.gathering import Study
+from roadrisk.analysis.comparison.runs import Run, why_unpaired
+from roadrisk.core.console import in_parallel
+from roadrisk.core.errors import UserError
+from roadrisk.metrics.paired import FEWEST_CASES, LEVEL, Difference, holm, paired_test, redraw
+
+
+@dataclass
+class Contrast:
+    label: str
+    metric: str
+    pairs: int
+    difference: Difference | None = None
+    corrected: float | None = None
+    obstacle: str = ""  # Why there is no test.
+
+    @property
+    def finding(self) -> str:
+        if self.difference is None or self.corrected is None:
+            return "not tested"
+        if self.corrected >= LEVEL:
+            return "within noise"
+        return "better" if (self.difference.mean < 0) == (self.metric in LOWER_IS_BETTER) else "worse"
+
+
+def tested_metrics(study: Study) -> list[str]:
+    """The headline, unless others were chosen."""
+    matched = study.task == "anticipation" and all(run.cases("auc_matched") >= FEWEST_CASES for run in study.runs)
+    return study.metrics or ["auc_matched" if matched else "auc"]
+
+
+def _pairs(runs: list[Run], references: list[Run]) -> list[tuple[Run, Run]]:
+    """On equal test data: first of equal seeds, and then of others, as with an official split."""
+    pairs, free = dict[Run, Run](), list(references)
+    for same_seed in (True, False):
+        for run in (run for run in runs if run not in pairs):
+            fits = (o for o in free if o.test_data == run.test_data and (o.seed == run.seed or not same_seed))
+            if other := next(fits, None):
+                free.remove(other)
+                pairs[run] = other
+    return list(pairs.items())
+
+
+def _obstacle(study: Study, label: str, pairs: list[tuple[Run, Run]]) -> str:
+    """A seed that only one side has run is left out. A seed whose test data differs is a sign of other data."""
+    runs, references = study.variants[label], study.variants[study.against]
+    if not (runs and references):
+        return f"{study.against if runs else label} has no finished run."
+    twins = [(run, o) for run in runs for o in references if run.seed == o.seed and run.test_data != o.test_data]
+    if pairs and not twins:
+        return ""
+    cause = why_unpaired(*(twins or [(runs[0], references[0])])[0])
+    if study.must_pair:
+        raise UserError(f"Runs whose test data differ cannot be paired. {cause}\nTest both on the same data first.")
+    return f"The test data differ. {cause}"
+
+
+def contrasts(study: Study) -> list[Contrast]:
+    metrics, others = tested_metrics(study), [label for label in study.variants if label != study.against]
+    pairs = {label: _pairs(study.variants[label], study.variants[study.against]) for label in others}
+    obstacles = {label: _obstacle(study, label, pairs[label]) for label in others}
+    runs = list(dict.fromkeys(run for label in others if not obstacles[label] for pair in pairs[label] for run in pair))
+    groups = pl.concat([run.groups for run in runs or study.runs]).unique().sort()
+
+    def draw(run: Run) -> dict[str, np.ndarray]:
+        return redraw(run.scorer(metrics), len(groups), groups.search_sorted(run.groups).to_numpy())
+
+    draws, result = dict(zip(runs, in_parallel(draw, runs, "Redrawing the test groups"), strict=True)), []
+    for metric in metrics:
+        for label in others:
+            result.append(contrast := Contrast(label, metric, len(pairs[label]), obstacle=obstacles[label]))
+            if contrast.obstacle:
+                continue
+            if (cases := min(run.cases(metric) for run, _ in pairs[label])) < FEWEST_CASES:
+                what = "an accident to score" if study.task == "anticipation" else "the rarest class"
+                contrast.obstacle = (
+                    f"Fewer than {FEWEST_CASES} test groups have {what}, which shows nothing either way."
+                )
+                continue
+            ours, theirs = (np.stack([draws[pair[side]][metric] for pair in pairs[label]]) for side in (0, 1))
+            contrast.difference = paired_test(ours, theirs, cases)
+            contrast.obstacle = "" if contrast.difference else f"{metric} is undefined on this data."
+    tested = [(contrast, contrast.difference.p) for contrast in result if contrast.difference]
+    for (contrast, _), corrected in zip(tested, holm([p for _, p in tested]), strict=True):
+        contrast.corrected = corrected
+    return result

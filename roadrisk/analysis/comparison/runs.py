@@ -1,0 +1,130 @@
+"""A finished run, as a comparison reads it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from roadrisk.core.arrays import Floats
+from roadrisk.core.errors import UserError
+from roadrisk.experiments.config import decisive
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.metrics.anticipation import Anticipation
+from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.layout import FORMAT
+from roadrisk.metrics.severity import Rows, Severity
+
+# For each task, the columns that name a row, and those that give its truth.
+IDENTITY = {"anticipation": (["sample", "time_s"], ["accident_s", "onset_s"]), "severity": (["id"], ["label"])}
+# The papers' severity figures that are ours, taken of the likeliest class.
+OF_THE_LIKELIEST = {"paper.accuracy": "accuracy", "paper.recall": "balanced_accuracy", "paper.f1": "macro_f1"}
+
+
+def _numbers(section: dict[str, Any] | None, prefix: str = "") -> dict[str, float | None]:
+    return {prefix + key: value for key, value in (section or {}).items() if not isinstance(value, dict)}
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path, self.config = path, RunFolder(path).config()
+        self.options, self.seed = decisive(self.config), self.config.get("seed", 0)
+        if not ((path / "metrics.json").is_file() and (path / "predictions.parquet").is_file()):
+            raise UserError(f"{path}: lacks metrics.json or predictions.parquet. Did the run finish?")
+        try:
+            self.metrics = metrics = json.loads((path / "metrics.json").read_bytes())
+            if metrics["format"] > FORMAT:
+                raise UserError(f"{path}: written by a newer roadrisk. Upgrade to open it.")
+            self.split, self.about = metrics["split"], metrics["provenance"]
+            self.counts, self.findings = metrics["counts"][self.split], (metrics.get("fitting") or [{}])[0]
+            self.figures = _numbers(metrics[self.split]) | _numbers(metrics["paper"], "paper.")
+            self.figures |= _numbers(metrics.get("cost"), "cost.")
+            if sizes := self.findings.get("sizes"):
+                self.figures["train_accuracy"] = sizes[-1]["train_accuracy"]
+            self.controls = {
+                name: _numbers(figures) | _numbers(metrics["paper"]["controls"].get(name), "paper.")
+                for name, figures in metrics["controls"].items()
+            }
+            self.task = "anticipation" if "risk" in self._predictions.collect_schema() else "severity"
+            self.test_data = hashlib.sha256(self.truth().write_csv().encode()).hexdigest()
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, pl.exceptions.PolarsError) as error:
+            raise UserError(f"{path}: its results are damaged, or not of a video or severity model.") from error
+
+    @property
+    def _predictions(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path / "predictions.parquet", glob=False).filter(split=self.split)
+
+    def table(self) -> pl.DataFrame:
+        return self._predictions.collect()
+
+    def truth(self) -> pl.DataFrame:
+        """The test data without the scores."""
+        key, labels = IDENTITY[self.task]
+        return (
+            self._predictions.select(*key, *labels, "group")
+            .with_columns(pl.col(pl.Float64).round(4))
+            .sort(key)
+            .collect()
+        )
+
+    @cached_property
+    def groups(self) -> pl.Series:
+        """In the order of the scorer's weights."""
+        return self._predictions.select(pl.col("group").unique().sort()).collect().to_series()
+
+    @cached_property
+    def history(self) -> pl.DataFrame | None:
+        path = self.path / "history.parquet"
+        return pl.read_parquet(path, glob=False) if path.is_file() else None
+
+    def cases(self, metric: str) -> int:
+        """How many groups a figure rests on."""
+        if self.task == "anticipation":
+            return self.counts["groups_with_matched_accidents" if metric == "auc_matched" else "groups_with_accidents"]
+        return self._rarest
+
+    @cached_property
+    def _rarest(self) -> int:
+        groups = self._predictions.group_by("label").agg(pl.col("group").n_unique()).collect()["group"]
+        return min(groups.to_list()) if len(groups) == len(self.counts["classes"]) else 0
+
+    def scorer(self, metrics: list[str]) -> Callable[[Floats], dict[str, Floats]]:
+        """At least those figures, from weights of the groups."""
+        if self.task == "anticipation":
+            frames = Frames(self.table())
+            return Anticipation(frames, frames.column("risk"), frames.column("threshold"))
+        rows = Rows(self.table())
+        model = Severity(rows, rows.probabilities, rows.predicted)
+        if not OF_THE_LIKELIEST.keys() & set(metrics):
+            return model
+        likeliest = Severity(rows, rows.probabilities, np.argmax(rows.probabilities, axis=1))
+
+        def both(weights: Floats) -> dict[str, Floats]:
+            figures = likeliest(weights)
+            return model(weights) | {theirs: figures[ours] for theirs, ours in OF_THE_LIKELIEST.items()}
+
+        return both
+
+
+def why_unpaired(run: Run, other: Run) -> str:
+    """How the test data of two runs differs."""
+    (key, labels), ours, theirs = IDENTITY[run.task], run.truth(), other.truth()
+    shared, unit = ours.join(theirs, key, suffix=" there"), "frames" if run.task == "anticipation" else "rows"
+    if not len(shared) == len(ours) == len(theirs):
+        cause = f"they were tested on other {unit} ({len(ours):,} and {len(theirs):,}, with {len(shared):,} in common)"
+    else:
+        changed = shared.filter(pl.any_horizontal(pl.col(c).ne_missing(pl.col(f"{c} there")) for c in labels))
+        cause = f"the same {unit} are in other groups"
+        if len(changed):
+            cause = f"{len(changed):,} of their {len(ours):,} {unit} have other labels, such as {changed[key[0]][0]}"
+    options = [option.options | {"seed": option.seed} for option in (run, other)]
+    keys = [
+        k
+        for k, v in options[0].items()
+        if not k.startswith(("model.", "trainer.", "arch")) and options[1].get(k, v) != v
+    ]
+    return f"{run.path} and {other.path}: {cause}." + (f" They differ in {', '.join(keys[:6])}." if keys else "")

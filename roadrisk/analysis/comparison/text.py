@@ -1,0 +1,83 @@
+"""A comparison in the terminal, in Markdown and in LaTeX."""
+
+import re
+from collections.abc import Sequence
+
+from rich import box
+from rich.table import Table
+
+from roadrisk.analysis.comparison.view import Comparison
+from roadrisk.reports import terminal
+
+LATEX = str.maketrans(
+    {letter: f"\\{letter}" for letter in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"}
+)
+PREAMBLE = r"""% A whole document; for labels in other scripts than Latin, use lualatex.
+% Each table can be copied into a paper that loads booktabs and adjustbox.
+\documentclass{article}
+\usepackage[T1]{fontenc}
+\usepackage[margin=2cm]{geometry}
+\usepackage{booktabs,adjustbox}
+\begin{document}"""
+
+
+def _title(shown: Comparison) -> str:
+    return "{recipe} on {dataset}, {protocol} protocol".format(**shown.about)
+
+
+def _md(text: str) -> str:
+    """An underscore inside a word, and a `<` before a space, are text already."""
+    return re.sub(r"[\\`*\[\]|&$~]|<(?! )|(?<![^\W_])_|_(?![^\W_])|^[#>]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _tex(text: str) -> str:
+    return " ".join(text.split()).translate(LATEX)
+
+
+def markdown(shown: Comparison) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(map(_md, cells))} |"
+
+    parts = [f"# {_md(_title(shown))}", *(f"> {_md(note)}" for note in shown.about["notes"])]
+    parts.append(_md(f"{shown.scope} {shown.verdict}"))
+    for grid in shown.grids:
+        rule = "|---|" + "--:|" * (len(grid.header) - 1)
+        table = "\n".join([line(grid.header), rule, *map(line, grid.rows + grid.asides)])
+        parts += [f"## {_md(grid.title)}", _md(grid.caption), table]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(shown: Comparison) -> str:
+    """Each caption names the data and the protocol, since a table is copied out alone."""
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(_tex, cells)) + r" \\"
+
+    lines = [PREAMBLE, rf"\section*{{{_tex(_title(shown))}}}"]
+    lines += [f"{_tex(text)}\n" for text in (*shown.about["notes"], shown.scope, shown.verdict)]
+    for grid in shown.grids:
+        lines += [
+            r"\begin{table}[htbp]\centering",
+            rf"\caption{{{_tex(f'{grid.title}: {_title(shown)}. {grid.caption}')}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
+            *(r"\toprule", line(grid.header), r"\midrule", *map(line, grid.rows)),
+            *([r"\midrule", *map(line, grid.asides)] if grid.asides else []),
+            *(r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}", ""),
+        ]
+    return "\n".join([*lines, r"\end{document}", ""])
+
+
+def show(shown: Comparison) -> None:
+    console = terminal.output(200)
+    for grid in shown.grids:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for name in grid.header:
+            table.add_column(name, overflow="fold")
+        for row in grid.rows + grid.asides:
+            table.add_row(*row, style="dim" if row in grid.asides else None)
+        console.print(f"\n{grid.title}", style="bold")
+        console.print(table)
+    terminal.conclude(console, shown.verdict, shown.about["notes"], shown.scope)

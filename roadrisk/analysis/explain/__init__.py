@@ -1,0 +1,1 @@
+"""`roadrisk explain`: how much each variable moves each record's probabilities."""

@@ -1,0 +1,87 @@
+"""`roadrisk sweep`: check, run what is left, and compare."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from roadrisk.analysis.comparison.figures import check_figures
+from roadrisk.analysis.comparison.gathering import of_sweep
+from roadrisk.analysis.comparison.publishing import publish
+from roadrisk.analysis.sweeps.checking import check
+from roadrisk.analysis.sweeps.definition import Sweep
+from roadrisk.analysis.sweeps.folder import SweepFolder
+from roadrisk.analysis.sweeps.jobs import jobs_left, one_by_one
+from roadrisk.analysis.sweeps.pool import Seat, seats, spread
+from roadrisk.core.console import say
+from roadrisk.core.errors import UserError
+from roadrisk.datamodules.source import find_source
+from roadrisk.experiments.config import Config, as_text, decisive
+from roadrisk.experiments.hardware import make_trainer
+
+GROUP = "WANDB_RUN_GROUP"
+
+
+def _share_out(configs: Mapping[str, Config]) -> tuple[dict[str, Config], list[Seat]]:
+    """Each run gets one of the devices that `train` would use together. With one device there are no workers."""
+    trainers = [make_trainer(options) for options in {as_text(c.trainer): c.trainer for c in configs.values()}.values()]
+    if any(t.num_nodes > 1 for t in trainers) or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise UserError("A sweep runs on one machine, and starts its own processes. Start it without a launcher.")
+    if len(places := {(t.strategy.root_device.type, tuple(t.device_ids)) for t in trainers}) > 1:
+        raise UserError("The variants ask for different devices. Give --trainer.accelerator and --trainer.devices.")
+    kind, devices = places.pop()
+    if len(devices) == 1:
+        return dict(configs), []
+    alone = {"devices": 1, "strategy": "auto"}
+    return {k: replace(c, trainer=c.trainer | alone) for k, c in configs.items()}, seats(kind, devices, os.environ)
+
+
+def _default_folder(sweep: Sweep, configs: Mapping[str, Config], data: Mapping[str, str]) -> Path:
+    """The same for the same options and data, so that the same command goes on where it stopped."""
+    content = as_text([[label, decisive(config.plain()), data[label]] for label, config in configs.items()])
+    dataset = configs[str(sweep.against)].dataset
+    return Path("runs", f"sweep-{sweep.name}-{dataset}-{hashlib.sha256(content.encode()).hexdigest()[:8]}")
+
+
+@contextmanager
+def _grouped(name: str) -> Iterator[None]:
+    """W&B reads its group from the environment. A user's own stays."""
+    theirs = GROUP in os.environ
+    os.environ.setdefault(GROUP, name[-128:])
+    try:
+        yield
+    finally:
+        if not theirs:
+            del os.environ[GROUP]
+
+
+def run_sweep(
+    sweep: Sweep, configs: Mapping[str, Config], seeds: Sequence[int], out: Path | None, wandb: str, preload: str
+) -> None:
+    if out:
+        SweepFolder(out.expanduser()).check_free()
+    check_figures(find_source(configs[str(sweep.against)].dataset).task, sweep.metrics, sweep.tables)
+    configs, places = _share_out(configs)
+    data = check(configs, seeds)
+    folder = SweepFolder(out.expanduser() if out else _default_folder(sweep, configs, data))
+    folder.check_free()
+    with folder.claimed(), _grouped(folder.path.resolve().name):
+        folder.plan(sweep, configs, data, seeds)
+        jobs, total, failures = jobs_left(folder, configs, seeds), len(configs) * len(seeds), []
+        done = total - sum(map(len, jobs))
+        skipped = f" {done} have finished before, and are skipped." if done else ""
+        say(f"{total} run{'s' * (total > 1)} in {folder.path}.{skipped}", "bold")
+        for result in spread(jobs, places, wandb, preload) if places else one_by_one(jobs, wandb):
+            done, task = done + 1, result.task
+            folder.record(task.out, result.failure)
+            if result.failure is None:
+                say(f"Run {done} of {total} ({task.title}) took {result.seconds:.1f} s.", "bold")
+            else:
+                failures.append(f"  {task.title}: {result.failure} See {task.log}")
+                say(f"Run {done} of {total} ({task.title}) FAILED: {result.failure}", "bold red")
+        if any(folder.finished_runs(label) for label in configs):
+            publish(of_sweep(folder), folder.path)
+    if failures:
+        raise UserError("\n".join([f"{len(failures)} of {total} runs failed. Run again to retry them.", *failures]))
