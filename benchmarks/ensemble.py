@@ -16,10 +16,10 @@ from benchmarks.real import DATA, has_data
 from benchmarks.targets import record
 from roadrisk.cli.train import configure
 from roadrisk.core.console import cores
-from roadrisk.datamodules.source import find_source
-from roadrisk.datamodules.tabular.partition import split_rows
+from roadrisk.datamodules import find_datamodule
 from roadrisk.datamodules.tabular.records import Variable
-from roadrisk.experiments.severity.learning import Learner
+from roadrisk.experiments.hardware import make_trainer
+from roadrisk.lightning_modules import Ensemble
 
 HOW = (
     "python -m venv DIR && DIR/bin/pip install 'autogluon.tabular[lightgbm,catboost,xgboost]==1.6.*', "
@@ -37,17 +37,15 @@ TASKS = {
 DRAWS = 200
 
 
-def ours(root: Path, flags: str) -> tuple[Learner, dict[str, Any]]:
+def ours(root: Path, flags: str) -> tuple[Any, dict[str, Any]]:
     """Preprocessing, the bags and calibration, as `roadrisk train ensemble` does them."""
     config, *_ = configure(["ensemble", f"--data.root={root}", "--trainer.accelerator=cpu", *flags.split()])
-    source: Any = find_source(config.dataset)(**config.data)
-    records = source.read()
-    learner = Learner(config, source, records, split_rows(records, source, config.seed)[0], records.variables, None)
+    data = find_datamodule(config.dataset)(**config.data, seed=config.seed)
+    data.setup("fit")
     started, cpu = time.perf_counter(), time.process_time()
-    with (module := learner.new_model()).threads():
-        learner.in_stages(module, source.batch_size, 1, [])
+    make_trainer(config.trainer).fit(module := Ensemble(), datamodule=data)
     times = {"seconds": time.perf_counter() - started, "cpu": time.process_time() - cpu}
-    return learner, times | {"probabilities": module.score(module.inputs.preprocessing.apply(learner.splits["test"]))}
+    return data, times | {"probabilities": module.score(module.labelled(data.splits["test"]).x)}
 
 
 def theirs(python: str, folder: Path, splits: dict[str, pl.DataFrame], variables: list[Variable]) -> dict[str, Any]:
@@ -94,11 +92,11 @@ def run(scratch: Path) -> None:
         print(f"AutoGluon is skipped. To run it: {HOW}.")
     torch.optim.Adam([torch.zeros(1)])  # The first optimiser imports half of torch, and neither side's imports count.
     for number, (task, (root, flags)) in enumerate(TASKS.items()):
-        learner, ensemble = ours(DATA / root, flags)
-        test = learner.splits["test"]
-        print(f"{task}: {len(learner.variables)} inputs, {len(test):,} test rows, {cores()} cores")
+        data, ensemble = ours(DATA / root, flags)
+        test = data.splits["test"]
+        print(f"{task}: {len(data.records.variables)} inputs, {len(test):,} test rows, {cores()} cores")
         print(describe("ensemble", ensemble, test), flush=True)
         if python:
-            rival = theirs(python, scratch / str(number), learner.splits, learner.variables)
+            rival = theirs(python, scratch / str(number), data.splits, data.records.variables)
             print(describe(f"AutoGluon {rival['version']}", rival, test))
             compare(task, ensemble, rival, test)

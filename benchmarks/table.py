@@ -23,7 +23,7 @@ for name in rows:
 """
 MODEL_ALONE = """
 import sys, pathlib, numpy
-from lightning_modules import checkpoints
+from roadrisk.lightning_modules import checkpoints
 model = checkpoints.load(pathlib.Path(sys.argv[1], "checkpoints/best.ckpt"))
 model.score(numpy.zeros((1, model.inputs.variables)))
 """

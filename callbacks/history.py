@@ -16,6 +16,13 @@ class History(L.Callback):
         self.on_row, self.fold = on_row, fold
         self.rows: list[dict[str, float]] = []
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for row in state_dict["rows"]:
+            self.add(row)
+
     def add(self, row: dict[str, float]) -> None:
         self.rows.append(row)
         self.on_row(row)
@@ -25,7 +32,7 @@ class History(L.Callback):
         self.lr = trainer.optimizers[0].param_groups[0]["lr"]
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        self.items += len(batch) * trainer.world_size
+        self.items += len(batch[0] if isinstance(batch, list | tuple) else batch) * trainer.world_size
         self.stepped = time.perf_counter()
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:

@@ -2,18 +2,17 @@
 
 from typing import Any
 
+import lightning as L
 import numpy as np
 import polars as pl
 
-from roadrisk.callbacks.anticipation import AnticipationCallback
-from roadrisk.callbacks.collector import Collector, gather
 from roadrisk.datamodules.video.batches import ScoringBatch, ScoringSet
 from roadrisk.datamodules.video.corpus import Video
 from roadrisk.datamodules.video.labels import Timeline
 from roadrisk.datamodules.video.records import GAZE_SIZE
 from roadrisk.datamodules.video.stills import Stills
 from roadrisk.datamodules.video.windows import Span
-from roadrisk.lightning_modules.anticipation.base import Scores
+from roadrisk.lightning_modules.devices import gather
 from roadrisk.metrics.saliency import centre_blob, compare
 
 VIDEOS_SHOWN = 6
@@ -31,17 +30,21 @@ def _moments(timeline: Timeline) -> np.ndarray:
     return np.unique(np.searchsorted(timeline.time_s, last_s - np.array(SHOWN_BEFORE_S) - 1e-6))
 
 
-class SaliencyCallback(Collector):
-    KEY = AnticipationCallback.KEY
+class Saliency(L.Callback):
+    """After a test with a DataModule, `table` has those columns for each frame with a map, and `stills` pictures."""
 
-    def __init__(self, *, maps_risk: bool) -> None:
-        super().__init__()
-        self.maps_risk = maps_risk
+    def on_test_start(self, trainer: Any, module: Any) -> None:
+        self.parts: list[pl.DataFrame] = []
         self.stills: list[Stills] = []
 
-    def collect(self, split: str, data: ScoringSet, batch: ScoringBatch, scores: Scores) -> None:
+    def on_test_batch_end(
+        self, trainer: Any, module: Any, scores: Any, batch: ScoringBatch, index: int, dataloader_idx: int = 0
+    ) -> None:
         if scores.maps is None:
             return
+        loaders = trainer.test_dataloaders
+        data: ScoringSet = (loaders[dataloader_idx] if isinstance(loaders, list) else loaders).batches
+        split = data.split
         video, spans = data.video_of(batch.index), data.segments[batch.index].spans
         elsewhere = data.fixations_elsewhere(video) if batch.has_gaze else None
         for span, maps in zip(spans, scores.maps, strict=True):
@@ -59,8 +62,8 @@ class SaliencyCallback(Collector):
             )
             times = timeline.time_s[shown], timeline.lead_s[shown], scores.risks[0].numpy()[shown]
             pictures = frames, scores.maps[0].numpy()[shown], gaze if batch.has_gaze else None
-            self.stills.append(Stills(split, video.record.name, *times, *pictures, self.maps_risk))
+            self.stills.append(Stills(split, video.record.name, *times, *pictures, module.network.maps_risk))
 
-    def finish(self) -> None:
-        super().finish()
-        self.stills = gather(self.stills)
+    def on_test_epoch_end(self, trainer: Any, module: Any) -> None:
+        parts, self.stills = gather(self.parts), gather(self.stills)
+        self.table = pl.concat(parts, how="diagonal").unique(module.KEY).fill_nan(None) if parts else None

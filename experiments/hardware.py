@@ -1,42 +1,30 @@
-"""A Lightning Trainer that suits the machine, and how a batch is divided on it."""
+"""A Lightning Trainer that suits the machine."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import jsonargparse
 import lightning as L
 import torch
-from lightning.pytorch.callbacks import RichProgressBar
+from lightning.pytorch.accelerators import CPUAccelerator, CUDAAccelerator
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, RichProgressBar
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from roadrisk.core.console import console, say
+from roadrisk.core.console import console
 from roadrisk.core.errors import UserError, suggest
 from roadrisk.experiments import launchers
 from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.devices import checked, has_bfloat16
 
 WAIT_FOR_RANKS = timedelta(hours=12)  # They wait while the first builds a cache, or searches for trees.
+RUN_DEFAULTS: dict[str, Any] = {"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+RUN_DEFAULTS |= {"callbacks": [], "plugins": []}
 PRESETS = {"dual-v100": "16-mixed", "dual-a6000": "bf16-mixed"}
-
-# Trainer arguments that the run sets itself, and that are therefore no --trainer.* options.
-MANAGED = {
-    "accumulate_grad_batches",
-    "barebones",
-    "callbacks",
-    "default_root_dir",
-    "enable_checkpointing",
-    "enable_model_summary",
-    "fast_dev_run",
-    "limit_predict_batches",
-    "limit_test_batches",
-    "logger",
-    "model_registry",
-    "overfit_batches",
-    "plugins",
-    "use_distributed_sampler",
-}
 
 
 def best_precision(device: torch.device, half_on_cpu: bool) -> str:
@@ -62,39 +50,68 @@ class _AtomicIO(TorchCheckpointIO):
         checkpoints.write(Path(path), checkpoint)
 
 
-def make_trainer(
-    options: dict[str, Any], callbacks: list[L.Callback] | None = None, half_on_cpu: bool = True, **managed: Any
-) -> L.Trainer:
-    given = {key: value for key, value in options.items() if value is not None}
-    if given.get("precision", "32-true") not in ("32", 32, "32-true", "16-mixed", "bf16-mixed"):
-        raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
-    if any(given.get(key, 1) <= 0 for key in ("max_epochs", "limit_val_batches", "limit_train_batches")):
-        raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
-    given["enable_progress_bar"] = console.is_terminal and given.get("enable_progress_bar", True)
-    bar: list[L.Callback] = [RichProgressBar(console_kwargs={"stderr": True})] if given["enable_progress_bar"] else []
-    fixed: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
-    settings: dict[str, Any] = (
-        {"num_sanity_val_steps": 0, "log_every_n_steps": 1} | given | fixed | {"use_distributed_sampler": False}
-    )
-    settings |= {key: value for key, value in launchers.launched().items() if settings.get(key, "auto") in ("auto", 1)}
-    settings["plugins"] = [_AtomicIO(), *launchers.environment()]
+def devices_of(options: Mapping[str, Any]) -> list[torch.device]:
+    """Those of this machine that the Trainer's options choose."""
+    accelerator, count = options.get("accelerator") or "auto", options.get("devices") or "auto"
+    count = launchers.launched().get("devices", count) if count in ("auto", 1) else count
+    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        numbers = CUDAAccelerator.parse_devices(-1 if count == "auto" else count) or []
+        return [torch.device("cuda", number) for number in numbers]
+    return [torch.device("cpu")] * (1 if count == "auto" else CPUAccelerator.parse_devices(count))
+
+
+@contextmanager
+def trainer_mistakes(*, any_error: bool = False) -> Iterator[None]:
+    """Some of the user's limits turn out wrong only once the batches are counted."""
     try:
-        probe = L.Trainer(**settings)
-        settings.setdefault("precision", best_precision(checked(probe.strategy.root_device), half_on_cpu))
-        if isinstance(probe.strategy, DDPStrategy):
-            if given.get("strategy", "auto") not in ("auto", "ddp"):
-                raise ValueError("of the strategies for several devices, only ddp is supported")
-            # Ranks score unequal numbers of batches, so a forward pass must not wait for the others.
-            settings["strategy"] = DDPStrategy(broadcast_buffers=False, timeout=WAIT_FOR_RANKS)
-        return L.Trainer(**settings | managed, callbacks=[launchers.StopAtOnce(), *bar, *(callbacks or [])])
-    except (MisconfigurationException, ValueError, TypeError) as error:
+        yield
+    except (MisconfigurationException, ValueError, TypeError, jsonargparse.ArgumentError) as error:
+        if not (any_error or any(name in str(error) for name in ("limit_", "val_check_interval", "monitor="))):
+            raise
         raise UserError(f"--trainer options: {error}") from error
 
 
-def divide_batch(batch: int, most: int, trainer: L.Trainer) -> tuple[int, int]:
-    """The size of a pass, at `most`, and the passes per optimiser step that make up the batch over all devices."""
-    per_device = max(1, batch // trainer.world_size)
-    if per_device * trainer.world_size != batch:
-        say(f"On {trainer.world_size} devices the batch is {per_device * trainer.world_size}.")
-    size = max(size for size in range(1, min(most, per_device) + 1) if per_device % size == 0)
-    return size, per_device // size
+def _instantiated(options: dict[str, Any]) -> dict[str, Any]:
+    """Callbacks, loggers and the like are given by their `class_path`, and made anew for each Trainer."""
+    if classes := {name: value for name, value in options.items() if "class_path" in str(value)}:
+        parser = jsonargparse.ArgumentParser(exit_on_error=False)
+        parser.add_class_arguments(L.Trainer, skip={*options.keys() - classes.keys()})
+        made = parser.instantiate(parser.parse_object(classes))
+        options |= {name: made[name] for name in classes}
+    return options | {name: [options[name]] for name in ("callbacks", "plugins") if not isinstance(options[name], list)}
+
+
+def make_trainer(
+    options: Mapping[str, Any],
+    callbacks: Sequence[L.Callback] = (),
+    folder: Path | None = None,
+    half_on_cpu: bool = True,
+) -> L.Trainer:
+    """A Trainer with the user's `options`, and otherwise a run's. Its loggers write into `folder`."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if given.get("precision", "32-true") not in ("32", 32, "32-true", "16-mixed", "bf16-mixed"):
+        raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
+    if any(given.get(key, 1) <= 0 for key in ("max_epochs", *(f"limit_{s}_batches" for s in ("train", "val", "test")))):
+        raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
+    with trainer_mistakes(any_error=True):
+        devices, bare = devices_of(given), given.get("barebones", False)
+        settings = _instantiated(
+            RUN_DEFAULTS | {"default_root_dir": folder, "log_every_n_steps": int(not bare)} | given
+        )
+        settings |= {key: value for key, value in launchers.launched().items() if settings.get(key, 1) in ("auto", 1)}
+        settings.setdefault("precision", best_precision(checked(devices[0]), half_on_cpu))
+        strategy = settings.get("strategy", "auto")
+        if strategy == "ddp" or (strategy == "auto" and len(devices) * settings.get("num_nodes", 1) > 1):
+            # Ranks score unequal numbers of batches, so a forward pass must not wait for the others.
+            settings["strategy"] = DDPStrategy(broadcast_buffers=False, timeout=WAIT_FOR_RANKS)
+        elif isinstance(strategy, str) and strategy not in ("auto", "ddp_find_unused_parameters_true"):
+            raise ValueError("of the strategies for several devices, a run supports only ddp")
+        settings["enable_progress_bar"] = console.is_terminal and settings.get("enable_progress_bar", not bare)
+        saves = given.get("enable_checkpointing", not bare)
+        own = [callback for callback in callbacks if saves or not isinstance(callback, Checkpoint)]
+        if settings["enable_progress_bar"] and not any(isinstance(one, ProgressBar) for one in settings["callbacks"]):
+            own.append(RichProgressBar(console_kwargs={"stderr": True}))
+        settings["callbacks"] = [launchers.StopAtOnce(), *settings["callbacks"], *own]
+        settings["enable_checkpointing"] = any(isinstance(one, Checkpoint) for one in settings["callbacks"])
+        settings["plugins"] = [*settings["plugins"], _AtomicIO(), *launchers.environment()]
+        return L.Trainer(**settings)

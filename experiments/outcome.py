@@ -17,13 +17,13 @@ import torch
 
 from roadrisk.core.console import is_main_process, say
 from roadrisk.experiments.config import Config, as_text, decisive, is_simulated
-from roadrisk.experiments.hardware import make_trainer
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.experiments.tracking import Dashboard, Media, Mode
 from roadrisk.reports import page, terminal
 from roadrisk.reports.tables import View
 
 PAPER_NOTE = "PAPER PROTOCOL: for comparison with published tables. It is not a measure of live use."
+PARTIAL_NOTE = "PARTIAL TEST: the Trainer's options limit the batches that are scored."
 SIMULATED_MODEL_NOTE = "The model was trained on SIMULATED DATA."
 
 
@@ -43,9 +43,7 @@ class Outcome:
         self.history.append(row)
         self.dashboard.log_epoch(row)
 
-    def test(self, module: L.LightningModule, data: L.LightningDataModule, callbacks: list[L.Callback]) -> None:
-        trainer = make_trainer(self.config.trainer, callbacks)
-        trainer.test(module, datamodule=data, verbose=False)
+    def record_hardware(self, trainer: L.Trainer) -> None:
         device = trainer.strategy.root_device
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         self.facts |= {"device": name, "processes": trainer.world_size}
@@ -104,7 +102,9 @@ def identity(config: Config) -> dict[str, Any]:
 def labels(config: Config, run: RunFolder | None) -> list[str]:
     """The notes that every result of these options, and of the model of `run`, must carry."""
     toy_model = run and is_simulated(run.config()["dataset"]) and not config.simulated
-    return [*([PAPER_NOTE] if config.protocol == "paper" else []), *([SIMULATED_MODEL_NOTE] if toy_model else [])]
+    partly = config.trainer.get("fast_dev_run") or config.trainer.get("limit_test_batches") is not None
+    holds = {PAPER_NOTE: config.protocol == "paper", SIMULATED_MODEL_NOTE: toy_model, PARTIAL_NOTE: partly}
+    return [note for note in holds if holds[note]]
 
 
 def _of_the_run(run: RunFolder) -> dict[str, str]:

@@ -77,7 +77,7 @@ class RunFolder:
         try:
             if taken and not resume:
                 raise UserError(f"--out {self.path}: another run has just taken it. Give a new folder.")
-            if not resume:
+            if not resume or config.data.get("root"):  # Data may have moved since the run was stopped.
                 self.write("config.yaml", yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True))
             yield
         except BaseException:

@@ -1,28 +1,41 @@
-"""What every model has: an optimiser, a schedule, a metric to watch, and a card in its checkpoint."""
+"""How every model is fitted and scored by a Trainer."""
 
+import copy
 import math
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar, Literal
 
 import lightning as L
+import polars as pl
 import torch
+from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torch.optim import lr_scheduler
+from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 
-from roadrisk.core.errors import UserError, check_range, suggest
-
-WARMUP_EPOCHS, FINAL_LR = 10, 1e-5
-
-
-def _warm_then_anneal(warmup: int, steps: int, floor: float, step: int) -> float:
-    if step < warmup:
-        return (step + 1) / warmup
-    return floor + (1 - floor) * (1 + math.cos(math.pi * (step + 1 - warmup) / max(1, steps - warmup))) / 2
+from roadrisk.core.errors import UserError, option, suggest
+from roadrisk.datamodules.base import DataModule
+from roadrisk.lightning_modules.devices import gather
+from roadrisk.lightning_modules.schedules import Schedule, by_steps
+from roadrisk.lightning_modules.stored import STATE, StoredModule, seen_in
 
 
-class Module(L.LightningModule):
-    """The base of both jobs' bases.
+class _Threads(L.Callback):
+    """Torch has the model's threads while a Trainer works on it, however that ends."""
+
+    def setup(self, trainer: L.Trainer, pl_module: Any, stage: str) -> None:
+        self.held = ExitStack()
+        self.held.enter_context(pl_module.threads())
+
+    def teardown(self, *args: Any, **kwargs: Any) -> None:
+        vars(self).pop("held", ExitStack()).close()
+
+    on_exception = teardown
+
+
+class Module(StoredModule):
+    """The base of each job's base. A fit ends with the weights of the epoch that `keep` names.
 
     Args:
         monitor: The validation metric that picks the best checkpoint and stops training.
@@ -35,40 +48,108 @@ class Module(L.LightningModule):
         keep: The epoch that becomes the model: the best by `monitor`, or the last.
     """
 
-    task: ClassVar[str]
-    # The type of the constructor's first argument, which says what the input is.
-    # It has `plain`, `from_plain`, and `options`: the --data.* values that shaped it.
-    Inputs: ClassVar[Any]
-    # Attributes that are fitted on validation, and travel in the checkpoint.
-    FITTED: ClassVar[tuple[str, ...]]
     UNIT: ClassVar[str]  # What a batch is made of.
+    KEY: ClassVar[list[str]]  # The columns that name a row of its predictions.
     HALF_ON_CPU: ClassVar[bool] = True  # Whether bfloat16 pays, on a CPU that has it.
-    network: nn.Module
+    # Whether it is trained by gradient descent, and whether it is whole only once other stages have been fitted.
+    DESCENDS: ClassVar[bool] = True
+    STAGED: ClassVar[bool] = False
+    # Whether its steps are too small to share. Threads then only wait, and 20 times longer beside another program.
+    one_thread = False
 
     def __init__(
         self,
-        monitor: str,
+        inputs: Any = None,
+        monitor: str = "loss",
         lr: float = 1e-4,
         lr_scales: dict[str, float] | None = None,
         weight_decay: float = 0.0,
-        schedule: Literal["plateau", "step", "cosine", "warmup", "constant"] = "plateau",
+        schedule: Schedule = "plateau",
         patience: int = 15,
         keep: Literal["best", "last"] = "best",
     ) -> None:
-        super().__init__()
-        check_range("--model.lr", lr, 0, 1)
-        check_range("--model.weight_decay", weight_decay, 0, 100)
-        check_range("--model.patience", patience, 1, 10_000)
+        super().__init__(inputs)
+        self.check_ranges(lr=(0, 1), weight_decay=(0, 100), patience=(1, 10_000))
         self.lr, self.lr_scales, self.weight_decay, self.schedule = lr, lr_scales or {}, weight_decay, schedule
         self.monitor, self.patience, self.keep = f"val/{monitor}", patience, keep
         self.monitor_mode: Literal["min", "max"] = "min" if monitor == "loss" else "max"
-        # What rebuilds this model, and what it was fitted on. See checkpoints.py.
-        self.card: dict[str, Any] = {}
+        self.best: dict[str, Any] | None = None  # The `score`, `step`, `weights` and `fitted` of the epoch to keep.
+        self._parts: list[pl.DataFrame] = []
+        self._random: list[list[Tensor]] = []
 
-    def check_parts(self) -> None:
+    # What each job's base adds, beside `training_step`.
+
+    @classmethod
+    def inputs_of(cls, data: Any, options: Mapping[str, Any]) -> Any:
+        """The input of a model with those options, from a DataModule or from a user's own training loader."""
+        raise NotImplementedError
+
+    def start_fit(self) -> None:
+        """Fit what comes before gradient descent."""
+
+    def score_rows(self, batch: Any, *, testing: bool) -> tuple[pl.DataFrame, Any]:
+        """A batch's rows for `measure` and `as_predictions`, and what the step gives to callbacks."""
+        raise NotImplementedError
+
+    def as_predictions(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows
+
+    def measure(self, rows: pl.DataFrame, *, fit: bool) -> dict[str, float]:
+        """The figures to log. With `fit`, first fit what is fitted on validation."""
+        raise NotImplementedError
+
+    # Getting ready.
+
+    @property
+    def data(self) -> Any:
+        """The Trainer's DataModule, unless the user has given loaders of their own."""
+        data = getattr(self.trainer, "datamodule", None)
+        return data if isinstance(data, DataModule) else None
+
+    def loader(self, split: Literal["train", "val"]) -> Any:
+        """The fit's loader as it was given. Lightning has no public way to it before the network exists."""
+        loop = self.trainer.fit_loop if split == "train" else self.trainer.fit_loop.epoch_loop.val_loop
+        return loop._data_source.dataloader() if loop._data_source.is_defined() else []
+
+    def _seed(self, data: Any) -> None:
+        if getattr(data, "seeded", False):
+            torch.manual_seed(data.seed)
+
+    def build_for(self, data: Any) -> None:
+        if not hasattr(self, "network"):
+            self.inputs = self.inputs_of(data, self.hparams) if self.inputs is None else self.inputs
+            self._seed(data)
+            self.configure_model()
         parts = dict(self.network.named_children())
         for name in self.lr_scales.keys() - parts.keys():
-            raise UserError(f"--model.lr_scales: the network has no part {name}. {suggest(name, parts)}")
+            raise UserError(f"{option('lr_scales')}: the network has no part {name}. {suggest(name, parts)}")
+
+    def setup(self, stage: str) -> None:
+        self._parts = []
+        if stage == "fit":
+            data, self.best = self.data, None
+            self.build_for(data or self.loader("train"))
+            if data and not (self.seen.names and data.seen.same_fit(self.seen)):
+                self.seen = data.seen
+            self._seed(data)
+            self.train().start_fit()
+
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        """Within it, torch has the CPU threads that suit this model."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(1 if self.one_thread else before)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    def configure_callbacks(self) -> list[L.Callback]:
+        """An EarlyStopping of the user's own takes the place of `patience`."""
+        if self.trainer.early_stopping_callback or self.trainer.state.fn != "fit" or self.trainer.barebones:
+            return [_Threads()]
+        stop: dict[str, Any] = {"patience": self.patience, "mode": self.monitor_mode, "check_finite": False}
+        return [_Threads(), EarlyStopping(self.monitor, **stop, check_on_train_epoch_end=False)]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         by_rate: dict[float, list[Tensor]] = {}
@@ -77,28 +158,27 @@ class Module(L.LightningModule):
                 by_rate.setdefault(self.lr * self.lr_scales.get(name.split(".")[0], 1), []).append(weight)
         groups = [{"params": weights, "lr": rate} for rate, weights in by_rate.items()]
         # The fused step unscales float16 gradients itself, which would be after they are clipped.
-        optimizer = torch.optim.AdamW(
-            groups, weight_decay=self.weight_decay, fused=self.trainer.precision != "16-mixed"
-        )
+        kernel = {"foreach": True} if self.trainer.precision == "16-mixed" else {"fused": True}
+        optimizer = torch.optim.AdamW(groups, weight_decay=self.weight_decay, **kernel)  # type: ignore[arg-type]
         schedule: Any
         if self.schedule == "constant":
             return optimizer
         if self.schedule == "plateau":
-            plateau = lr_scheduler.ReduceLROnPlateau(optimizer, self.monitor_mode, 0.5, self.patience // 3)
+            plateau = ReduceLROnPlateau(optimizer, self.monitor_mode, 0.5, self.patience // 3)
             every = self.trainer.check_val_every_n_epoch or 1
             schedule = {"scheduler": plateau, "monitor": self.monitor, "frequency": every, "strict": False}
-        elif self.schedule == "step":
-            schedule = lr_scheduler.StepLR(optimizer, 5, 0.1)
-        elif self.schedule == "warmup":
-            steps = int(self.trainer.estimated_stepping_batches)
-            warmup = round(steps * min(0.5, WARMUP_EPOCHS / max(self.trainer.max_epochs or 1, 1)))
-            shapes = [partial(_warm_then_anneal, warmup, steps, FINAL_LR / max(rate, FINAL_LR)) for rate in by_rate]
-            schedule = {"scheduler": lr_scheduler.LambdaLR(optimizer, list(shapes)), "interval": "step"}
         else:
-            steps = max(int(self.trainer.estimated_stepping_batches), 20)
-            cosine = lr_scheduler.OneCycleLR(optimizer, list(by_rate), steps, pct_start=0.1, cycle_momentum=False)
-            schedule = {"scheduler": cosine, "interval": "step"}
+            schedule = (
+                StepLR(optimizer, 5, 0.1)
+                if self.schedule == "step"
+                else by_steps(self.schedule, optimizer, self.trainer)
+            )
         return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        """A plateau schedule steps as validation ends. Here it would be too late for that epoch's checkpoint."""
+        if metric is None:
+            scheduler.step()
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
@@ -108,5 +188,108 @@ class Module(L.LightningModule):
             clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
             clip(self.parameters(), gradient_clip_val)
 
+    # Scoring.
+
+    def name_batch(self) -> tuple[str, str]:
+        """The split and a name for the batch at hand, where it comes from a user's own loader."""
+        split = "val" if self.trainer.state.fn in ("fit", "validate") else "test"
+        return split, f"{self.global_rank}-{len(self._parts):06}"
+
+    def _score(self, batch: Any, *, testing: bool) -> Any:
+        self.require_network()
+        rows, output = self.score_rows(batch, testing=testing)
+        self._parts.append(rows)
+        return output
+
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Any:
+        return self._score(batch, testing=False)
+
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Any:
+        return self._score(batch, testing=True)
+
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> pl.DataFrame:
+        """The batch's rows of the predictions table."""
+        self._score(batch, testing=True)
+        return self.as_predictions(self._parts[-1])
+
+    def _scored(self) -> pl.DataFrame:
+        if self._parts:
+            parts, self._parts = gather(self._parts), []
+            self._rows = pl.concat(parts, how="diagonal_relaxed").unique(self.KEY).sort(self.KEY)
+        return self._rows
+
+    def predictions(self) -> pl.DataFrame:
+        """The table of the latest validation, test or prediction: the rows of all processes, each once."""
+        return self.as_predictions(self._scored())
+
+    def log_figures(self, figures: Mapping[str, float]) -> None:
+        """Every process has the same table, so the same figures: the maximum is only a formality."""
+        self.log_dict(figures, sync_dist=True, reduce_fx="max")
+
+    def on_validation_epoch_end(self) -> None:
+        rows, trainer = self._scored(), self.trainer
+        if trainer.sanity_checking:
+            return
+        fit = trainer.state.fn == "fit"
+        self.log_figures(figures := {f"val/{name}": value for name, value in self.measure(rows, fit=fit).items()})
+        if not fit:
+            return
+        whole = isinstance(trainer.limit_val_batches, float) and trainer.limit_val_batches == 1
+        if math.isnan(value := figures[self.monitor]) and whole:
+            raise UserError(f"{self.monitor} is undefined on this validation split. Try {option('monitor')} loss.")
+        score = float(torch.tensor(value * (-1 if self.monitor_mode == "min" else 1)).nan_to_num(-math.inf))
+        if self.DESCENDS and (self.best is None or self.keep == "last" or score > self.best["score"]):
+            weights = copy.deepcopy(self.state_dict())
+            fitted = weights.pop(STATE)["fitted"]
+            self.best = {"score": score, "step": trainer.global_step, "weights": weights, "fitted": fitted}
+        for config in trainer.lr_scheduler_configs:
+            if isinstance(config.scheduler, ReduceLROnPlateau):
+                config.scheduler.step(torch.tensor(value))
+
+    def on_test_epoch_end(self) -> None:
+        if len(rows := self._scored().filter(split="test")):
+            self.log_figures({f"test/{name}": value for name, value in self.measure(rows, fit=False).items()})
+
+    def on_predict_epoch_end(self) -> None:
+        self._scored()
+
+    @torch.no_grad()
+    def on_fit_end(self) -> None:
+        self.eval()
+        if self.best:
+            self.load_state_dict(
+                self.best["weights"] | {STATE: self.get_extra_state() | {"fitted": self.best["fitted"]}}
+            )
+        elif not self.STAGED:  # It stopped before any validation, on which its threshold or calibration is fitted.
+            device = self.trainer.strategy.root_device
+            for batch in self.to(device).loader("val"):
+                self.validation_step((self.data or self).transfer_batch_to_device(batch, device, 0))
+            if self._parts:
+                self.measure(self._scored(), fit=True)
+            self.cpu()
+
+    # Going on from a checkpoint as if never stopped.
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["roadrisk"] = self.card | {"fitted": {name: getattr(self, name) for name in self.FITTED}}
+        super().on_save_checkpoint(checkpoint)
+        if "optimizer_states" in checkpoint:
+            on_gpu = [torch.cuda.get_rng_state(self.device)] if self.device.type == "cuda" else []
+            checkpoint["progress"] = {"best": self.best, "random": gather([[torch.get_rng_state(), *on_gpu]])}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if self.trainer.state.fn == "fit":
+            if not self.seen.same_fit(seen_in(checkpoint["roadrisk"])):
+                raise UserError(
+                    f"{self.trainer.ckpt_path}: the data, its labels or the seed has changed since it was written. "
+                    "Put them back; or load the model from it, and fit that."
+                )
+            progress = checkpoint.get("progress", {})
+            self.best, self._random = progress.get("best"), progress.get("random", [])
+
+    def on_train_start(self) -> None:
+        if states := self._random:
+            (on_cpu, *on_gpu), self._random = states[self.global_rank % len(states)], []
+            torch.set_rng_state(on_cpu)
+            if on_gpu and self.device.type == "cuda":
+                torch.cuda.set_rng_state(on_gpu[0], self.device)

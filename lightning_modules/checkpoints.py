@@ -1,6 +1,7 @@
-"""Building a model from its public name, and from a checkpoint. Loading runs no code from the file."""
+"""Checkpoint files. Loading runs no code from them, and brings those of earlier releases up to date."""
 
 import io
+import json
 import os
 import pickle
 from pathlib import Path
@@ -10,35 +11,10 @@ import torch
 
 from roadrisk.core.errors import UserError
 from roadrisk.core.files import atomic
-from roadrisk.core.registry import find_class, public_names
-from roadrisk.lightning_modules.base import Module
+from roadrisk.lightning_modules import find_model
 
-FORMAT = 1
-MODELS = public_names(["roadrisk.lightning_modules", "roadrisk.alerts"], "*/module.py")
-MODELS |= public_names(["roadrisk.lightning_modules.baselines"])
-
-
-def find_model(architecture: str) -> type[Module]:
-    return find_class("architecture", architecture, Module, MODELS)
-
-
-def build(architecture: str, options: dict[str, Any], inputs: Any, start: dict[str, Any] | None = None) -> Any:
-    """A new model, or one with the weights and the history of the checkpoint `start`."""
-    # By convention the option `pretrained` only fetches weights, which a checkpoint would replace.
-    fetch: dict[str, Any] = {"pretrained": False} if start and "pretrained" in options else {}
-    module = find_model(architecture)(inputs, **options | fetch)
-    module.check_parts()
-    module.card = {"format": FORMAT, "architecture": architecture, "options": options, "inputs": inputs.plain()}
-    # `seen` and `origins` say which data must not be used to test these weights.
-    module.card |= {key: list(start["roadrisk"][key]) if start else [] for key in ("seen", "origins")}
-    if start:
-        try:
-            module.load_state_dict(start["state_dict"])
-        except RuntimeError as error:
-            old = start["roadrisk"]["options"] | start["roadrisk"]["inputs"]
-            changed = [f"{k} was {old[k]}" for k, v in (options | inputs.plain()).items() if old.get(k, v) != v]
-            raise UserError(f"The checkpoint's weights do not fit this model. There, {', '.join(changed)}.") from error
-    return module
+FORMAT = 2
+BEST, LAST = "best.ckpt", "last.ckpt"
 
 
 def write(path: Path, checkpoint: dict[str, Any]) -> None:
@@ -54,20 +30,42 @@ def write(path: Path, checkpoint: dict[str, Any]) -> None:
 def read(path: Path) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        version = checkpoint["roadrisk"]["format"]
+        checkpoint["roadrisk"]["format"]
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path}: damaged, or not a roadrisk checkpoint.") from error
-    if version > FORMAT:
-        raise UserError(f"{path}: written by a newer roadrisk (format {version}). Upgrade to open it.")
+    upgrade(checkpoint, path)
     return checkpoint
 
 
 def load(path: Path) -> Any:
-    """The trained model, ready to score."""
+    """The trained model, whatever its architecture."""
     checkpoint = read(path)
-    card = checkpoint["roadrisk"]
-    inputs = find_model(card["architecture"]).Inputs.from_plain(card["inputs"])
-    module = build(card["architecture"], card["options"], inputs, checkpoint)
-    for name in module.FITTED:
-        setattr(module, name, card["fitted"][name])
-    return module.eval()
+    return find_model(checkpoint["roadrisk"]["architecture"]).from_checkpoint(checkpoint)
+
+
+def upgrade(checkpoint: dict[str, Any], path: Path) -> None:
+    if (version := checkpoint["roadrisk"]["format"]) > FORMAT:
+        raise UserError(f"{path}: written by a newer roadrisk (format {version}). Upgrade to open it.")
+    if version == 1:
+        _from_format_1(checkpoint, path)
+
+
+def _from_format_1(checkpoint: dict[str, Any], path: Path) -> None:
+    """Its last.ckpt was written as the next epoch began, and left the best epoch's weights to best.ckpt."""
+    stored, progress = checkpoint["roadrisk"], checkpoint.pop("progress", {})
+    stored |= {"format": 2, "seed": None, "digest": ""}
+    if "scale" in stored["fitted"]:
+        findings, settled = json.loads(progress.get("found", "[{}, {}]"))
+        stored["fitted"] |= {"finished": True, "findings": findings, "settled": settled}
+    if progress:
+        states = {"History": {"rows": progress["history"]}, "RunCheckpoints": {"stopped": progress["done"]}}
+        checkpoint["callbacks"] = checkpoint.get("callbacks", {}) | states
+    if "random" in progress:
+        checkpoint["progress"] = {"random": progress["random"], "best": None}
+        if progress["best"] is not None and path.name != BEST and path.with_name(BEST).exists():
+            best = read(path.with_name(BEST))
+            kept = {"step": best["global_step"], "weights": best["state_dict"], "fitted": best["roadrisk"]["fitted"]}
+            checkpoint["progress"]["best"] = {"score": progress["best"]} | kept
+        epochs = dict.fromkeys(["ready", "started", "processed", "completed"], checkpoint["epoch"])
+        steps = {key: state for key, state in checkpoint["loops"]["fit_loop"].items() if key.endswith("optim_progress")}
+        checkpoint["loops"]["fit_loop"] = steps | {"epoch_progress": {"total": epochs, "current": epochs}}

@@ -1,17 +1,18 @@
-"""What the processor at hand can do."""
+"""What the processor at hand can do, and how several work together."""
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
+from typing import Any
 
 import torch
+import torch.distributed as dist
 
 from roadrisk.core.errors import UserError
 
 OLD_GPU_INDEX = "https://download.pytorch.org/whl/cu126"
-
-# cuDNN would otherwise round float32 scoring to 10 bits. Training has its own mixed precision.
-torch.backends.cudnn.allow_tf32 = False
 
 
 def _has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
@@ -41,4 +42,23 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether it has instructions for it. A V100 has none."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+@contextmanager
+def in_float32(device: torch.device) -> Iterator[None]:
+    """Scores do not depend on the hardware: there is no autocast, and cuDNN does not round to 10 bits."""
+    with torch.autocast(device.type, enabled=False), ExitStack() as later:
+        if device.type == "cuda":
+            later.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+            torch.backends.cudnn.allow_tf32 = False
+        yield
+
+
+def gather(items: list[Any]) -> list[Any]:
+    """The items of all processes, in the order of their ranks."""
+    if not (dist.is_available() and dist.is_initialized()):
+        return items
+    everyone: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(everyone, items)
+    return [item for theirs in everyone for item in theirs]

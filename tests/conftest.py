@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from roadrisk.cli.main import main
+from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.simulator.dataset import write_dataset
 from roadrisk.metrics import intervals
 from roadrisk.reports import plotting
@@ -22,6 +23,12 @@ def private_cache(tmp_path_factory):
     """Keep the tests' frames out of the user's cache, and the tests off the network."""
     os.environ.setdefault("HF_HUB_OFFLINE", "1")
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def flags_in_messages(monkeypatch):
+    """Tests of single parts compare messages as the command line shows them."""
+    monkeypatch.setattr(UserError, "names_flags", True)
 
 
 @pytest.fixture(scope="session")

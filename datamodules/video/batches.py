@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 from roadrisk.datamodules.video import augmentation
 from roadrisk.datamodules.video.corpus import Video
 from roadrisk.datamodules.video.features import FeatureCache
+from roadrisk.datamodules.video.labels import Timeline
 from roadrisk.datamodules.video.motion import with_motion
 from roadrisk.datamodules.video.source import VideoSource
 from roadrisk.datamodules.video.windows import SEGMENT_FRAMES, Segment, Span, segments
@@ -49,10 +50,19 @@ class ScoringBatch:
     has_gaze: bool
     index: int  # in its ScoringSet
     spans: list[tuple[int, int]]  # each sample's frames within the segment
+    # For each sample: its names and times in the predictions table. Frames before the first of those are context.
+    rows: list[dict[str, Any]]
     given_gaze: Tensor | None = None  # (N, 64, 64) uint8
 
     def pin_memory(self) -> "ScoringBatch":
         return replace(self, frames=self.frames.pin_memory())
+
+
+def frame_labels(timeline: Timeline, windows: int, *, alike: bool = False) -> np.ndarray:
+    """`target`, `weight`, `lead_s` and `share` of one among that many windows. `alike` gives all frames one label."""
+    target = np.full_like(timeline.normal, not timeline.normal.all()) if alike else ~timeline.normal
+    share = np.full(len(target), 1 / len(target) / windows)
+    return np.array([target, timeline.weights(target), timeline.lead_s, share], np.float32)
 
 
 class TrainingSet(Dataset[TrainingBatch]):
@@ -76,11 +86,7 @@ class TrainingSet(Dataset[TrainingBatch]):
                 frames = with_motion(frames) if self.source.motion else frames
             given = augmentation.blur_gaze(gaze, seed) if "blur_gaze" in self.source.augmentations else gaze
             given = given * np.uint8(gaze_luck >= self.source.gaze_dropout)
-            target = ~timeline.normal
-            if self.source.labels == "window":
-                target = np.full_like(target, target.any())
-            share = np.full(len(frames), 1 / len(frames) / len(windows))
-            labels = np.array([target, timeline.weights(target), timeline.lead_s, share], np.float32)
+            labels = frame_labels(timeline, len(windows), alike=self.source.labels == "window")
             arrays.append((frames, gaze, *labels, np.full(len(frames), number), given))
             sentences.append(text)
         packed: Any = [torch.from_numpy(np.concatenate(parts)) for parts in zip(*arrays, strict=True)]
@@ -98,8 +104,9 @@ class ScoringSet(Dataset[ScoringBatch]):
         features: FeatureCache | None = None,
         drop: float = 0.0,
         seed: int = 0,
+        split: str = "test",
     ) -> None:
-        self.videos, self.gives_gaze, self.drop, self.seed = videos, source.gaze, drop, seed
+        self.videos, self.gives_gaze, self.drop, self.seed, self.split = videos, source.gaze, drop, seed, split
         # The cached motion was found with the frames that are lost.
         self.redoes_motion = bool(drop and source.motion)
         self.read = features.read if features and not self.redoes_motion else Video.frames
@@ -124,7 +131,14 @@ class ScoringSet(Dataset[ScoringBatch]):
         frames = torch.from_numpy(with_motion(frames.numpy())[before:]) if self.redoes_motion else frames
         gaze = pick(video.gaze(first, segment.stop))[before:] if has_gaze and self.gives_gaze else None
         spans = [(span.start - segment.start, span.stop - segment.start) for span in segment.spans]
-        return ScoringBatch(frames, segment.spans[0].text, has_gaze, index, spans, gaze)
+        names = {"video": video.record.name, "group": video.record.source_video or video.record.group}
+        rows = [
+            {"split": self.split, "sample": span.sample}
+            | names
+            | vars(replace(span, start=span.first_scored).timeline(self.videos))
+            for span in segment.spans
+        ]
+        return ScoringBatch(frames, segment.spans[0].text, has_gaze, index, spans, rows, gaze)
 
     def _shown(self, video: Video, count: int) -> np.ndarray:
         """For each of the first frames, the last one that was not lost. A higher rate loses the same and more."""

@@ -1,24 +1,29 @@
-"""The one DataModule of every video dataset."""
+"""The DataModule of every video dataset."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
-import lightning as L
 import numpy as np
-import torch
-from torch.utils.data import DataLoader, Sampler
 
+from roadrisk.core.arrays import Mask
 from roadrisk.core.console import cores
 from roadrisk.core.errors import UserError
+from roadrisk.datamodules.base import DataModule, Seen, Splits
+from roadrisk.datamodules.loader import Loader
 from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
-from roadrisk.datamodules.video.corpus import Video
+from roadrisk.datamodules.video.corpus import Corpus, Video, prepare
 from roadrisk.datamodules.video.features import FeatureCache
+from roadrisk.datamodules.video.partition import assign_splits, join_copies, thin
+from roadrisk.datamodules.video.records import Catalog
 from roadrisk.datamodules.video.source import VideoSource
 from roadrisk.datamodules.video.windows import Span, WindowDraw, samples
 
 MAX_WORKERS = 12
+# Frames in one training pass. On a CPU they keep a run within 4 GB.
+PASS_FRAMES = {"gpu": 800, "half": 100, "float32": 50}
 
 
 def _one_thread(worker: int) -> None:
@@ -26,50 +31,58 @@ def _one_thread(worker: int) -> None:
     cv2.setNumThreads(0)
 
 
-class EpochSampler(Sampler[list[tuple[Span, int]]]):
-    """One device's batches. They depend on the seed and the epoch alone, not on workers or earlier epochs."""
-
-    def __init__(self, windows: WindowDraw | list[Span], seed: int, size: int, rank: int, world: int) -> None:
-        self.windows, self.seed, self.size, self.rank, self.world = windows, seed, size, rank, world
-        self.epoch = 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.windows) / (self.size * self.world))
-
-    def __iter__(self) -> Iterator[list[tuple[Span, int]]]:
-        rng = np.random.default_rng([self.seed, self.epoch])
-        spans = self.windows if isinstance(self.windows, list) else self.windows.draw(rng)
-        # Devices must take equally many steps, so a few training windows may come twice.
-        order = np.resize(rng.permutation(len(spans)), math.ceil(len(spans) / self.world) * self.world)
-        mine = [(spans[i], int(rng.integers(2**31))) for i in order][self.rank :: self.world]
-        for start in range(0, len(mine), self.size):
-            yield mine[start : start + self.size]
+def _seen_groups(seen: Seen, videos: Sequence[Video]) -> set[str]:
+    names = set(seen.names)
+    return {video.record.group for video in videos if video.identities & names}
 
 
-class VideoDataModule(L.LightningDataModule):
-    """Batches of cached videos that are already split. `pass_size` windows go through the model at once."""
+class VideoDataModule(DataModule):
+    """Training batches are `TrainingBatch`es of windows, and the others `ScoringBatch`es of whole videos."""
 
-    def __init__(self, source: VideoSource, splits: Mapping[str, Sequence[Video]], seed: int, pass_size: int) -> None:
-        super().__init__()
-        self.source, self.splits, self.seed, self.pass_size = source, splits, seed, pass_size
-        self.use(None)
+    UNIT = "videos"
+    source: VideoSource
+    corpus: Corpus
+    all_splits = False  # Whether a model from elsewhere is tested on the dataset's training part too.
 
-    def use(self, features: FeatureCache | None) -> None:
-        """Give a frozen backbone's cached features in place of the frames that no augmentation changes."""
-        self.features, source = features, self.source
-        self.scoring = {
-            name: ScoringSet(videos, source, features, source.frame_drop if name == "test" else 0, self.seed)
-            for name, videos in self.splits.items()
-            if name != "train"
-        }
+    def read(self, catalog: Catalog) -> list[Video]:
+        """Cache and check its videos."""
+        self.corpus = prepare(self.source, catalog)
+        join_copies(self.corpus.videos)
+        self.notes = list(catalog.notes)
+        # Datasets that draw on one collection can share footage that neither names nor bytes give away.
+        origins = {origin for namespace, origin in self.before.origins if namespace != catalog.namespace}
+        if shared := sorted(origins & catalog.origins):
+            self.notes.append(
+                f"POSSIBLE OVERLAP: the model's training data and this data both hold videos of {', '.join(shared)}, "
+                "under other names. Some test videos may have been trained on."
+            )
+        return self.corpus.videos
 
-    def check_classes(self, names: Sequence[str]) -> None:
+    def draw(self, seen: Seen, folds: int) -> list[Splits]:
+        source, catalog, drawn = self.source, self.source.read(self.seed), []
+        assign_splits(catalog.records, source, self.seed, folds)  # What it refuses costs no caching.
+        videos = self.read(catalog)
+        known = _seen_groups(seen, videos)
+        for split_of in assign_splits([video.record for video in videos], source, self.seed, folds, known):
+            splits: Splits = {"train": [], "val": []}
+            for video in videos:
+                splits.setdefault(split_of[video.record.group], []).append(video)
+            kept = thin([video.record for video in splits["train"]], source.train_fraction, self.seed)
+            drawn.append(splits | {"train": [video for video in splits["train"] if video.record.group in kept]})
+            if splits["val"] or not known:  # Folds' test rows are pooled, so a single fold's may be of one class.
+                self._check_classes(drawn[-1], ["train", "val"] if folds > 1 else list(splits))
+        if folds > 1 and any(video.record.split for video in videos):
+            self.notes.append("The folds are drawn from all videos, so the dataset's own split is not used.")
+        if source.train_fraction < 1:
+            self.notes.append(f"Trained on {source.train_fraction:.0%} of the training groups.")
+        if known:
+            self.notes.append(f"{len(known)} groups of videos that the model has seen are used for training only.")
+        return drawn
+
+    def _check_classes(self, splits: Splits, names: Sequence[str]) -> None:
         """Refuse splits on which training or the headline metrics would mean nothing."""
         for name in names:
-            videos = self.splits[name]
+            videos = splits[name]
             timelines = [span.timeline(videos) for span in samples(videos, self.source.rate)]
             if not videos:
                 lacks = "no videos"
@@ -79,47 +92,108 @@ class VideoDataModule(L.LightningDataModule):
                 lacks = "one class only: no normal driving (before the onset and over 2 s before the accident)"
             else:
                 continue
-            sizes = ", ".join(f"{len(videos)} {name}" for name, videos in self.splits.items())
+            sizes = ", ".join(f"{len(videos)} {name}" for name, videos in splits.items())
             raise UserError(
                 f"{self.source.root or 'Simulated data'}: the {name} split has {lacks}. Videos: {sizes}.\n"
                 "Add videos, or change the split column, --data.val_fraction, --data.test_fraction or --folds."
             )
 
-    def train_dataloader(self) -> DataLoader[Any]:
-        assert self.trainer is not None
-        videos = self.splits["train"]
-        listed = self.source.windows == "listed" and all(video.record.windows for video in videos)
-        windows = list(samples(videos, self.source.rate)) if listed else WindowDraw(videos, self.source.frames)
-        sampler = EpochSampler(windows, self.seed, self.pass_size, self.trainer.global_rank, self.trainer.world_size)
-        return self._loader(TrainingSet(videos, self.source, self.features), sampler, 1)
+    def test_pool(self) -> list[Video]:
+        """The dataset's test split, or all of it where it has none."""
+        catalog = self.source.read(self.seed)
+        listed = [record for record in catalog.records if record.split == "test"]
+        others = [record for record in catalog.records if record.split != "test"]
+        if self.all_splits or not listed:
+            videos = self.read(catalog)
+            self.notes += ["All splits are scored, not the test split alone."] if listed and others else []
+        else:
+            absent, spare = sum(not r.path.exists() for r in listed), sum(r.path.exists() for r in others)
+            hint = f" {spare} videos of the other splits are here: --all_splits scores those too." * bool(
+                absent * spare
+            )
+            try:
+                videos = self.read(replace(catalog, records=listed))
+            except UserError as error:
+                raise UserError(f"{error}\nOnly the test split was looked at.{hint}" if hint else error) from error
+            if self.corpus.skipped:
+                self.notes.append(f"PARTIAL TEST SPLIT: {len(videos)} of its {len(listed)} videos can be used.{hint}")
+        if all(namespace != catalog.namespace for namespace, _ in self.before.origins):
+            self.notes = [note for note in self.notes if note != catalog.split_note]
+        return videos
 
-    def val_dataloader(self) -> DataLoader[Any]:
-        return self._scoring_loader("val")
+    def seen_by(self, model: Any, part: list[Video]) -> Mask:
+        groups = _seen_groups(model.seen, self.corpus.videos)
+        return np.array([video.record.group in groups for video in part])
 
-    def test_dataloader(self) -> list[DataLoader[Any]]:
-        return [self._scoring_loader(name) for name in self.scoring]
+    def remember(self, seen: Seen) -> Seen:
+        catalog, videos = self.corpus.catalog, [*self.splits["train"], *self.splits["val"]]
+        origins = [[catalog.namespace, origin] for origin in sorted(catalog.origins)]
+        return Seen(sorted(set(seen.names).union(*(video.identities for video in videos))), seen.origins + origins)
 
-    def _scoring_loader(self, split: str) -> DataLoader[Any]:
-        assert self.trainer is not None
-        dataset = self.scoring[split]
-        mine = range(self.trainer.global_rank, len(dataset), self.trainer.world_size)
-        # A device without a batch would leave the others waiting. The callback drops the repeat.
-        return self._loader(dataset, list(mine) or [0], 1 / 3)
+    def describe(self, part: list[Video]) -> str:
+        return repr(sorted((v.digest, v.record.text, repr(v.record.events), repr(v.record.windows)) for v in part))
 
-    def _loader(self, dataset: Any, sampler: Any, share: float) -> DataLoader[Any]:
-        assert self.trainer is not None
-        on_gpu = self.trainer.strategy.root_device.type == "cuda"
-        workers = self.source.workers
-        if workers is None:  # On a CPU the model already keeps every core busy.
-            workers = min(MAX_WORKERS, cores() // self.trainer.num_devices - 1) if on_gpu else 0
-        workers = max(0, math.ceil(workers * share))
-        return DataLoader(
-            dataset,
-            None,
-            sampler=sampler,
-            num_workers=workers,
-            pin_memory=on_gpu,
-            worker_init_fn=_one_thread,
-            generator=torch.Generator(),  # Or starting a loader would draw from the numbers that dropout uses.
-            persistent_workers=workers > 0,
+    @property
+    def teaches(self) -> dict[str, bool]:
+        """Whether training batches have sentences, and gaze."""
+        train, uses_text = self.splits["train"], self.source.text or self.source.text_dropout < 1
+        return {
+            "text": uses_text and any(video.record.text for video in train),
+            "gaze": any("gaze" in video.entries for video in train),
+        }
+
+    def _features(self, videos: Sequence[Video]) -> FeatureCache | None:
+        return None if self.model is None else self.model.cache_features(videos)
+
+    def _training_features(self) -> FeatureCache | None:
+        return None if self.source.augments_frames else self._features(self.splits["train"])
+
+    def training_sample(self, count: int) -> np.ndarray:
+        """Frames, or their cached features, spread evenly over the training videos."""
+        videos, features = self.splits["train"], self._training_features()
+        ends, read, sample = (
+            np.cumsum([video.count for video in videos]),
+            features.read if features else Video.frames,
+            [],
         )
+        for index in np.linspace(0, ends[-1] - 1, min(count, ends[-1])).astype(int):
+            video = videos[number := int(np.searchsorted(ends, index, side="right"))]
+            frame = int(index - ends[number] + video.count)
+            sample.append(read(video, frame, frame + 1))
+        return np.concatenate(sample)
+
+    def train_dataloader(self) -> Loader:
+        self._ready(split=True)
+        source, videos, (rank, world) = self.source, self.splits["train"], self.processes
+        half = self.trainer and self.trainer.precision != "32-true"
+        frames = PASS_FRAMES["gpu" if self._on_gpu else "half" if half else "float32"]
+        size = self.pass_size(source.pass_size or max(1, frames // source.frames.window))
+        listed = source.windows == "listed" and all(video.record.windows for video in videos)
+        windows = list(samples(videos, source.rate)) if listed else WindowDraw(videos, source.frames)
+
+        def plan() -> list[list[tuple[Span, int]]]:
+            """Each window comes with the seed of its augmentation."""
+            numbers = self.epoch_numbers()
+            spans = windows if isinstance(windows, list) else windows.draw(numbers)
+            mine = [(spans[i], int(numbers.integers(2**31))) for i in self.shuffled(len(spans), numbers)][rank::world]
+            return [mine[start : start + size] for start in range(0, len(mine), size)]
+
+        return Loader(TrainingSet(videos, source, self._training_features()), plan, **self._workers(1))
+
+    def scoring_loader(self, split: str, part: list[Video]) -> Loader:
+        drop = self.source.frame_drop if split == "test" else 0
+        segments = ScoringSet(part, self.source, self._features(part), drop, self.seed, split)
+        return Loader(segments, lambda: self.share(len(segments)), **self._workers(1 / 3))
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+
+    def _workers(self, share: float) -> dict[str, Any]:
+        count = self.source.workers
+        if count is None:  # On a CPU the model already keeps every core busy.
+            count = min(MAX_WORKERS, cores() // self.trainer.num_devices - 1) if self.trainer and self._on_gpu else 0
+        if (count := math.ceil(count * share)) <= 0:
+            return {}
+        options = {"pin_memory": self._on_gpu, "worker_init_fn": _one_thread, "persistent_workers": True}
+        return options | {"num_workers": count}

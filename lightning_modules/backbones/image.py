@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from roadrisk.core.errors import option
 from roadrisk.lightning_modules.backbones.pretrained import fetching
 
 DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
@@ -29,13 +30,13 @@ class Backbone(nn.Module):
     @torch.inference_mode(False)
     @torch.enable_grad()
     def __init__(
-        self, flag: str, name: str, size: int, levels: int, *, pretrained: bool, frozen: bool, cues: int = 0
+        self, argument: str, name: str, size: int, levels: int, *, pretrained: bool, frozen: bool, cues: int = 0
     ) -> None:
         import timm
 
         super().__init__()
         self.name, self.levels, self.frozen = name, levels, frozen
-        with fetching(flag, name):
+        with fetching(option(argument), name):
             self.model = timm.create_model(name, pretrained=pretrained, num_classes=0).eval()
             self.model.prune_intermediate_layers(levels)
             probe = self._maps(torch.zeros(1, 3, size, size))

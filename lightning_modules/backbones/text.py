@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from roadrisk.core.errors import UserError
+from roadrisk.core.errors import UserError, option
 from roadrisk.lightning_modules.backbones.pretrained import fetching, only_from_disk
 
-FLAG = "--model.text_model"
+FLAG = option("text_model")
 
 
 def _load(name: str) -> tuple[Any, Any]:
@@ -62,7 +62,8 @@ class SentenceEncoder(nn.Module):
     def _frozen(self, sentence: str) -> Tensor:
         device = self.no_text.device
         if sentence not in self._known:
-            tokenizer, bert = _load_frozen(self.name)
+            with torch.random.fork_rng([]), torch.inference_mode(False):  # Loading draws numbers, the first time.
+                tokenizer, bert = _load_frozen(self.name)
             with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
                 self._known[sentence] = self._states(tokenizer, bert.to(device), [sentence])
         return self._known[sentence].to(device)
@@ -70,6 +71,6 @@ class SentenceEncoder(nn.Module):
     def _states(self, tokenizer: Any, bert: Any, sentences: list[str]) -> Tensor:
         _, tokens, width = self.no_text.shape
         if (actual := bert.config.hidden_size) != width:
-            raise UserError(f"{FLAG} {self.name} has width {actual}. Add --model.text_width {actual}.")
+            raise UserError(f"{FLAG} {self.name} has width {actual}. Add {option('text_width')} {actual}.")
         ids = tokenizer(sentences, padding="max_length", truncation=True, max_length=tokens, return_tensors="pt")
         return bert(**ids.to(self.no_text.device)).last_hidden_state

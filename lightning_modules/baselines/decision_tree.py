@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from roadrisk.core.errors import check_range
-from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.estimator import Estimator
-from roadrisk.lightning_modules.severity.training_rows import Lesson
+from roadrisk.lightning_modules.severity.training_rows import TrainingRows
 from roadrisk.lightning_modules.severity.trees import Forest
 
 
@@ -21,16 +20,19 @@ class DecisionTree(Estimator):
     TAKES_MISSING = True
     network: Forest
 
-    def __init__(self, inputs: TableSpec, max_depth: int = 8, min_leaf: int | None = None, **kwargs: Any) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.max_depth", max_depth, 1, 100)
-        check_range("--model.min_leaf", min_leaf, 1, 10**6)
-        self.max_depth, self.min_leaf, self.network = max_depth, min_leaf, Forest()
+    def __init__(self, max_depth: int = 8, min_leaf: int | None = None, **kwargs: Any) -> None:
+        self.follow_recipe("decision-tree", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(max_depth=(1, 100), min_leaf=(1, 10**6))
+        self.max_depth, self.min_leaf = max_depth, min_leaf
 
-    def finish(self, lesson: Lesson) -> None:
+    def build(self, inputs: TableSpec) -> Forest:
+        return Forest()
+
+    def finish(self, given: TrainingRows) -> None:
         from sklearn.tree import DecisionTreeClassifier
 
-        rows = lesson.rebalanced
+        rows = given.rebalanced
         limits = {"max_depth": self.max_depth, "min_samples_leaf": self.min_leaf or math.isqrt(len(rows.x))}
-        tree = DecisionTreeClassifier(criterion="entropy", random_state=lesson.seed, **limits)
+        tree = DecisionTreeClassifier(criterion="entropy", random_state=given.seed, **limits)
         self.network.adopt([tree.fit(rows.x, rows.label, self.row_weights(rows.label)).tree_])

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from roadrisk.core.errors import check_range
 from roadrisk.datamodules.video.source import FrameSpec
 from roadrisk.lightning_modules.anticipation.base import AnticipationModule
 from roadrisk.lightning_modules.anticipation.network import AnticipationNetwork, Decision, Encoded, as_log_map
@@ -65,7 +64,6 @@ class DSARNN(AnticipationModule):
 
     def __init__(
         self,
-        inputs: FrameSpec,
         backbone: str = DEFAULT_BACKBONE,
         pretrained: bool = True,
         freeze_backbone: bool = True,
@@ -73,8 +71,11 @@ class DSARNN(AnticipationModule):
         dropout: float = 0.5,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.width", width, 1, 1024)
-        check_range("--model.dropout", dropout, 0, 0.9)
-        frames = Backbone("--model.backbone", backbone, inputs.size, 1, pretrained=pretrained, frozen=freeze_backbone)
-        self.network = DynamicSpatialAttention(frames, width, dropout)
+        self.follow_recipe("dsa-rnn", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(width=(1, 1024), dropout=(0, 0.9))
+
+    def build(self, inputs: FrameSpec) -> DynamicSpatialAttention:
+        o = self.hparams
+        frames = Backbone("backbone", o.backbone, inputs.size, 1, pretrained=o.pretrained, frozen=o.freeze_backbone)
+        return DynamicSpatialAttention(frames, o.width, o.dropout)

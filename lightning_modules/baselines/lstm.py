@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
+from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.lightning_modules.severity.layers import VariableTokens, classifier
 
 WIDTH, HIDDEN = 32, 256
@@ -26,6 +27,9 @@ class LSTM(SeverityModule):
 
     deep_shap = False
 
-    def __init__(self, inputs: TableSpec, **kwargs: Any) -> None:
-        super().__init__(inputs, **kwargs)
-        self.network = LSTMNetwork(inputs.variables, len(inputs.classes))
+    def __init__(self, **kwargs: Any) -> None:
+        self.follow_recipe("lstm", kwargs)
+        super().__init__(**kwargs)
+
+    def build(self, inputs: TableSpec) -> nn.Module:
+        return LSTMNetwork(inputs.variables, len(inputs.classes))

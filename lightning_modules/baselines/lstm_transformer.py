@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
+from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.lightning_modules.severity.layers import VariableTokens, classifier, encoder, sinusoids
 
 TOKEN, HIDDEN, WIDTH = 32, 256, 64
@@ -35,6 +36,9 @@ class LSTMTransformer(SeverityModule):
 
     deep_shap = False
 
-    def __init__(self, inputs: TableSpec, **kwargs: Any) -> None:
-        super().__init__(inputs, **kwargs)
-        self.network = LSTMTransformerNetwork(inputs.variables, len(inputs.classes))
+    def __init__(self, **kwargs: Any) -> None:
+        self.follow_recipe("lstm-transformer", kwargs)
+        super().__init__(**kwargs)
+
+    def build(self, inputs: TableSpec) -> nn.Module:
+        return LSTMTransformerNetwork(inputs.variables, len(inputs.classes))

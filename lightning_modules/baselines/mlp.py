@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import nn
 
-from roadrisk.core.errors import check_range
-from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
+from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.lightning_modules.severity.one_hot import OneHot
 
 
@@ -20,15 +20,14 @@ class MLP(SeverityModule):
 
     deep_shap = False
 
-    def __init__(
-        self, inputs: TableSpec, width: int = 128, layers: int = 2, dropout: float = 0.3, **kwargs: Any
-    ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.width", width, 1, 8192)
-        check_range("--model.layers", layers, 1, 12)
-        check_range("--model.dropout", dropout, 0, 0.9)
+    def __init__(self, width: int = 128, layers: int = 2, dropout: float = 0.3, **kwargs: Any) -> None:
+        self.follow_recipe("mlp", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(width=(1, 8192), layers=(1, 12), dropout=(0, 0.9))
         self.one_thread = width <= 512
-        one_hot, hidden = OneHot(inputs.preprocessing.columns), []
-        for size in (one_hot.width, *[width] * (layers - 1)):
-            hidden += [nn.Linear(size, width), nn.ReLU(), nn.Dropout(dropout)]
-        self.network = nn.Sequential(one_hot, *hidden, nn.Linear(width, len(inputs.classes)))
+
+    def build(self, inputs: TableSpec) -> nn.Module:
+        o, one_hot, hidden = self.hparams, OneHot(inputs.preprocessing.columns), []
+        for size in (one_hot.width, *[o.width] * (o.layers - 1)):
+            hidden += [nn.Linear(size, o.width), nn.ReLU(), nn.Dropout(o.dropout)]
+        return nn.Sequential(one_hot, *hidden, nn.Linear(o.width, len(inputs.classes)))

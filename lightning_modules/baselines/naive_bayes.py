@@ -1,16 +1,16 @@
-"""Naive Bayes on numbers and categories together, which scikit-learn only has apart."""
+"""Naive Bayes on numbers and categories together, fitted by scikit-learn and joined in one linear layer."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from roadrisk.core.errors import check_range
-from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.estimator import Estimator
 from roadrisk.lightning_modules.severity.one_hot import OneHot
-from roadrisk.lightning_modules.severity.training_rows import Lesson
+from roadrisk.lightning_modules.severity.training_rows import TrainingRows
 
 VARIANCE_FLOOR = 0.01  # Added for a number in [-1, 1], which may be constant within a rare class.
 
@@ -36,21 +36,26 @@ class NaiveBayes(Estimator):
 
     network: Likelihoods
 
-    def __init__(self, inputs: TableSpec, smoothing: float = 1.0, **kwargs: Any) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.smoothing", smoothing, 1e-6, 1e6)
-        self.smoothing = smoothing
-        self.network = Likelihoods(OneHot(inputs.preprocessing.columns), len(inputs.classes)).requires_grad_(False)
+    def __init__(self, smoothing: float = 1.0, **kwargs: Any) -> None:
+        self.follow_recipe("naive-bayes", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(smoothing=(1e-6, 1e6))
 
-    def finish(self, lesson: Lesson) -> None:
-        rows, one_hot = lesson.rebalanced, self.network.one_hot
+    def build(self, inputs: TableSpec) -> nn.Module:
+        return Likelihoods(OneHot(inputs.preprocessing.columns), len(inputs.classes)).requires_grad_(False)
+
+    def finish(self, given: TrainingRows) -> None:
+        from sklearn.naive_bayes import GaussianNB, MultinomialNB
+
+        rows, one_hot, linear = given.rebalanced, self.network.one_hot, self.network.linear
         design, numbers = one_hot.design(rows.x), len(one_hot.numbers)
-        member = np.eye(len(self.inputs.classes))[rows.label].T
-        count, sums = member.sum(axis=1, keepdims=True), member @ design
-        mean = sums[:, :numbers] / count
-        variance = member @ design[:, :numbers].power(2) / count - mean**2 + VARIANCE_FLOOR
-        values = np.repeat(one_hot.sizes, one_hot.sizes) if one_hot.sizes else 0
-        shares = (sums[:, numbers:] + self.smoothing) / (count + self.smoothing * values)
-        prior = np.log(np.bincount(rows.label, self.row_weights(rows.label)) / len(rows.label))
-        self.network.linear.weight.copy_(torch.tensor(np.hstack([-0.5 / variance, mean / variance, np.log(shares)])))
-        self.network.linear.bias.copy_(torch.tensor(prior - (mean**2 / variance + np.log(variance)).sum(axis=1) / 2))
+        weights, bias = [], np.log(np.bincount(rows.label, self.row_weights(rows.label)) / len(rows.label))
+        if numbers:
+            normal = GaussianNB(var_smoothing=0).fit(design[:, :numbers].toarray(), rows.label)
+            mean, variance = normal.theta_, normal.var_ + VARIANCE_FLOOR
+            weights += [-0.5 / variance, mean / variance]
+            bias -= (mean**2 / variance + np.log(variance)).sum(axis=1) / 2
+        for start, stop in pairwise(np.cumsum([numbers, *one_hot.sizes])):
+            shares = MultinomialNB(alpha=self.hparams.smoothing).fit(design[:, start:stop], rows.label)
+            weights.append(shares.feature_log_prob_)
+        linear.load_state_dict({"weight": torch.tensor(np.hstack(weights)), "bias": torch.tensor(bias)})

@@ -3,10 +3,9 @@
 from typing import Any
 
 from roadrisk.core.console import cores, with_progress
-from roadrisk.core.errors import check_range
-from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.estimator import Estimator
-from roadrisk.lightning_modules.severity.training_rows import Lesson
+from roadrisk.lightning_modules.severity.training_rows import TrainingRows
 from roadrisk.lightning_modules.severity.trees import Forest
 
 ROUNDS = 4  # The forest grows in parts, to show progress.
@@ -26,27 +25,22 @@ class RandomForest(Estimator):
     network: Forest
 
     def __init__(
-        self,
-        inputs: TableSpec,
-        n_estimators: int = 200,
-        max_depth: int = 12,
-        min_leaf: int = 20,
-        max_features: float = 0.3,
-        **kwargs: Any,
+        self, n_estimators: int = 200, max_depth: int = 12, min_leaf: int = 20, max_features: float = 0.3, **kwargs: Any
     ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.n_estimators", n_estimators, 1, 10_000)
-        check_range("--model.max_depth", max_depth, 1, 100)
-        check_range("--model.min_leaf", min_leaf, 1, 10**6)
-        check_range("--model.max_features", max_features, 0.001, 1)
-        self.n_estimators, self.network = n_estimators, Forest()
-        self.options = {"max_depth": max_depth, "min_samples_leaf": min_leaf, "max_features": float(max_features)}
+        self.follow_recipe("random-forest", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(n_estimators=(1, 10_000), max_depth=(1, 100), min_leaf=(1, 10**6), max_features=(0.001, 1))
+        self.n_estimators = n_estimators
+        self.limits = {"max_depth": max_depth, "min_samples_leaf": min_leaf, "max_features": float(max_features)}
 
-    def finish(self, lesson: Lesson) -> None:
+    def build(self, inputs: TableSpec) -> Forest:
+        return Forest()
+
+    def finish(self, given: TrainingRows) -> None:
         from sklearn.ensemble import RandomForestClassifier
 
-        rows = lesson.rebalanced
-        forest = RandomForestClassifier(**self.options, random_state=lesson.seed, n_jobs=cores(), warm_start=True)
+        rows = given.rebalanced
+        forest = RandomForestClassifier(**self.limits, random_state=given.seed, n_jobs=cores(), warm_start=True)
         sizes = sorted({max(1, self.n_estimators * part // ROUNDS) for part in range(1, ROUNDS + 1)})
         for size in with_progress(sizes, len(sizes), "Growing the forest"):
             forest.set_params(n_estimators=size).fit(rows.x, rows.label, self.row_weights(rows.label))

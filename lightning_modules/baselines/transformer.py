@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
+from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.lightning_modules.severity.layers import VariableTokens, classifier, encoder
 
 WIDTH = 64
@@ -24,6 +25,9 @@ class TransformerNetwork(nn.Module):
 class Transformer(SeverityModule):
     """A Transformer with a token per variable."""
 
-    def __init__(self, inputs: TableSpec, **kwargs: Any) -> None:
-        super().__init__(inputs, **kwargs)
-        self.network = TransformerNetwork(inputs.variables, len(inputs.classes))
+    def __init__(self, **kwargs: Any) -> None:
+        self.follow_recipe("transformer", kwargs)
+        super().__init__(**kwargs)
+
+    def build(self, inputs: TableSpec) -> nn.Module:
+        return TransformerNetwork(inputs.variables, len(inputs.classes))

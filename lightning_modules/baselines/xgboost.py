@@ -3,23 +3,27 @@
 from typing import Any
 
 import numpy as np
+from torch import nn
 
-from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.estimator import Estimator
-from roadrisk.lightning_modules.severity.training_rows import Lesson
-from roadrisk.lightning_modules.severity.xgboost_module import Boosting
+from roadrisk.lightning_modules.severity.training_rows import TrainingRows
+from roadrisk.lightning_modules.severity.xgboost_module import XGBoostModule
 from roadrisk.lightning_modules.severity.xgboost_network import Booster
 
 
-class XGBoost(Boosting, Estimator):
+class XGBoost(XGBoostModule, Estimator):
     """Boosted trees on the variables themselves."""
 
     TAKES_MISSING = True
     network: Booster
 
-    def __init__(self, inputs: TableSpec, **kwargs: Any) -> None:
-        super().__init__(inputs, **kwargs)
-        self.network = Booster()
+    def __init__(self, **kwargs: Any) -> None:
+        self.follow_recipe("xgboost", kwargs)
+        super().__init__(**kwargs)
 
-    def finish(self, lesson: Lesson) -> None:
-        self.boost(self.network, lesson, np.asarray)
+    def build(self, inputs: TableSpec) -> nn.Module:
+        return Booster()
+
+    def finish(self, given: TrainingRows) -> None:
+        self.boost(self.network, given, np.asarray)

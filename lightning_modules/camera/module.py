@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from roadrisk.core.errors import UserError, check_range
+from roadrisk.core.errors import UserError, option
 from roadrisk.datamodules.video.batches import TrainingBatch
 from roadrisk.datamodules.video.source import FrameSpec
 from roadrisk.lightning_modules.anticipation.base import AnticipationModule
@@ -16,7 +16,7 @@ from roadrisk.lightning_modules.backbones.text import SentenceEncoder
 from roadrisk.lightning_modules.camera.network import TEXT_TOKENS, CameraNetwork
 
 
-class Camera(AnticipationModule):
+class CAMERA(AnticipationModule):
     """CAMERA.
 
     Args:
@@ -41,7 +41,6 @@ class Camera(AnticipationModule):
 
     def __init__(
         self,
-        inputs: FrameSpec,
         mfe: bool = True,
         ahf: bool = True,
         bigru: bool = True,
@@ -59,29 +58,23 @@ class Camera(AnticipationModule):
         text_width: int = 768,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.width", width, 16, 1024)
-        check_range("--model.dropout", dropout, 0, 0.9)
-        check_range("--model.focal_gamma", focal_gamma, 0, 10)
-        check_range("--model.smooth_weight", smooth_weight, 0, 1e3)
-        check_range("--model.text_width", text_width, 1, 16384)
+        self.follow_recipe("camera", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(
+            width=(16, 1024), dropout=(0, 0.9), focal_gamma=(0, 10), smooth_weight=(0, 1e3), text_width=(1, 16384)
+        )
         if width % 16:
-            raise UserError(f"--model.width {width}: must be a multiple of 16.")
+            raise UserError(f"{option('width')} {width}: must be a multiple of 16.")
         self.focal_gamma = focal_gamma
         self.loss_weights |= {"risk_loss": 0.0, "focal_loss": 1.0, "smooth_loss": smooth_weight}
         self.fits_threshold &= not adaptive_threshold
-        self.network = CameraNetwork(
-            Backbone("--model.backbone", backbone, inputs.size, 2, pretrained=pretrained, frozen=freeze_backbone),
-            SentenceEncoder(text_model, text_width, TEXT_TOKENS, finetune=False),
-            width,
-            dropout,
-            mfe=mfe,
-            ahf=ahf,
-            bigru=bigru,
-            reads_ahead=read_ahead,
-            map_evidence=map_evidence,
-            adaptive_threshold=adaptive_threshold,
-        )
+
+    def build(self, inputs: FrameSpec) -> CameraNetwork:
+        o = self.hparams
+        parts = {name: o[name] for name in ("mfe", "ahf", "bigru", "map_evidence", "adaptive_threshold")}
+        frames = Backbone("backbone", o.backbone, inputs.size, 2, pretrained=o.pretrained, frozen=o.freeze_backbone)
+        text = SentenceEncoder(o.text_model, o.text_width, TEXT_TOKENS, finetune=False)
+        return CameraNetwork(frames, text, o.width, o.dropout, reads_ahead=o.read_ahead, **parts)
 
     def frame_losses(self, batch: TrainingBatch, decision: Decision, weight: Tensor) -> dict[str, Tensor]:
         """The focal loss is on the margin between score and threshold, which is what trains Eq. 9's lambdas."""

@@ -7,13 +7,13 @@ import torch
 from torch import nn
 
 from roadrisk.core.console import say
-from roadrisk.core.errors import UserError, check_range
+from roadrisk.core.errors import UserError, check_range, option
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.cnn_xgboost.kernels import cross_validate
 from roadrisk.lightning_modules.cnn_xgboost.network import Cascade, extractor
 from roadrisk.lightning_modules.cnn_xgboost.pca import Components
-from roadrisk.lightning_modules.severity.base import TableSpec
-from roadrisk.lightning_modules.severity.training_rows import Labelled, Lesson
-from roadrisk.lightning_modules.severity.xgboost_module import Boosting
+from roadrisk.lightning_modules.severity.training_rows import Labelled, TrainingRows
+from roadrisk.lightning_modules.severity.xgboost_module import XGBoostModule
 
 # The paper's 14, in its order.
 PUBLISHED = "SPEED PCRASH GVWR BDYTYP FIRE REST_USE AIR_BAG HOUR WKDY LGTCON WEATHR VTRAFWAY VALIGN AGE"
@@ -22,11 +22,13 @@ PUBLISHED = "SPEED PCRASH GVWR BDYTYP FIRE REST_USE AIR_BAG HOUR WKDY LGTCON WEA
 def _published(inputs: TableSpec) -> list[int]:
     names = [column.name.upper() for column in inputs.preprocessing.columns]
     if absent := [name for name in PUBLISHED.split() if name not in names]:
-        raise UserError(f"--model.reduction published: is for --dataset fars. This data lacks {', '.join(absent)}.")
+        raise UserError(
+            f"{option('reduction')} published: is for the fars dataset. This data lacks {', '.join(absent)}."
+        )
     return [names.index(name) for name in PUBLISHED.split()]
 
 
-class CNNXGBoost(Boosting):
+class CNNXGBoost(XGBoostModule):
     """CNN-XGBoost. The CNN's defaults are Table 5.
 
     Args:
@@ -45,7 +47,6 @@ class CNNXGBoost(Boosting):
 
     def __init__(
         self,
-        inputs: TableSpec,
         reduction: Literal["components", "ranking", "published", "none"] = "components",
         variance: float = 0.85,
         kernel: int = 3,
@@ -56,32 +57,37 @@ class CNNXGBoost(Boosting):
         search_epochs: int = 5,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.variance", variance, 0.01, 1)
-        check_range("--model.dense_units", dense_units, 1, 8192)
-        check_range("--model.dropout", dropout, 0, 0.9)
-        check_range("--model.kernel", kernel, 1, 64)
-        check_range("--model.kernels' length", len(kernels), 1, 64)
+        self.follow_recipe("cnn-xgboost", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(
+            variance=(0.01, 1), dense_units=(1, 8192), dropout=(0, 0.9), kernel=(1, 64), search_epochs=(1, 10_000)
+        )
+        check_range(f"The length of {option('kernels')}", len(kernels), 1, 64)
         for size in kernels:
-            check_range("--model.kernels", size, 1, 64)
-        check_range("--model.search_epochs", search_epochs, 1, 10_000)
+            check_range(option("kernels"), size, 1, 64)
         self.reduction, self.variance, self.search_epochs = reduction, variance, search_epochs
         self.kernels = kernels if kernel_search else []
-        self.listed = _published(inputs) if reduction == "published" else list(range(inputs.variables))
-        self.network = Cascade(inputs.variables, len(inputs.classes), kernel, dense_units, dropout)
 
-    def prepare(self, lesson: Lesson) -> None:
+    def build(self, inputs: TableSpec) -> Cascade:
+        o = self.hparams
+        self.listed = _published(inputs) if o.reduction == "published" else list(range(inputs.variables))
+        return Cascade(inputs.variables, len(inputs.classes), o.kernel, o.dense_units, o.dropout)
+
+    def on_fit_start(self) -> None:
+        """The CNN trains through its own last layer, also where it goes on from a whole model."""
+        self.network.trees.booster, self.finished = None, False
+
+    def prepare(self, given: TrainingRows) -> None:
         network = self.network
-        if network.trees.booster is not None:  # From --init: its CNN trains on, so what feeds that has to stay.
-            network.trees.booster = None
-            say(f"The PCA and the kernel size, {network.kernel}, are the starting run's. The trees are grown afresh.")
+        if network.trees.booster is not None:  # A fitted model's CNN trains on, so what feeds that has to stay.
+            say(f"The PCA and the kernel size, {network.kernel}, are the starting model's. The trees are grown afresh.")
             return
-        weight, bias = (torch.tensor(part, dtype=torch.float32) for part in self._reduce(lesson.scaled_on))
+        weight, bias = (torch.tensor(part, dtype=torch.float32) for part in self._reduce(given.scaled_on))
         kernel = network.kernel
         if self.kernels:
-            reduced = nn.functional.linear(torch.from_numpy(lesson.train.x), weight, bias).numpy()
-            kernel = self._search_kernels(Labelled(reduced, lesson.train.label), lesson)
-        torch.manual_seed(lesson.seed)
+            reduced = nn.functional.linear(torch.from_numpy(given.train.x), weight, bias).numpy()
+            kernel = self._search_kernels(Labelled(reduced, given.train.label), given)
+        torch.manual_seed(given.seed)
         network.shape(len(weight), kernel)
         network.reduction.load_state_dict({"weight": weight, "bias": bias})
 
@@ -107,14 +113,14 @@ class CNNXGBoost(Boosting):
         say(f"PCA: {pca.kept} of {len(columns)} components hold {sum(shares[: pca.kept]):.1%} of the variance.")
         return pca.projection(used)
 
-    def _search_kernels(self, rows: Labelled, lesson: Lesson) -> int:
+    def _search_kernels(self, rows: Labelled, given: TrainingRows) -> int:
         def build(kernel: int) -> nn.Module:
-            torch.manual_seed(lesson.seed)
+            torch.manual_seed(given.seed)
             cnn = extractor(rows.x.shape[1], kernel, self.network.units, self.network.dropout)
-            return nn.Sequential(cnn, nn.Linear(self.network.units, self.network.classes)).to(lesson.device)
+            return nn.Sequential(cnn, nn.Linear(self.network.units, self.network.classes)).to(given.device)
 
-        schedule: dict[str, Any] = {"epochs": self.search_epochs, "batch_size": lesson.batch_size, "lr": self.lr}
-        found = cross_validate(build, self.kernels, rows, lesson.folds(self.search_folds), **schedule)
+        schedule: dict[str, Any] = {"epochs": self.search_epochs, "batch_size": given.batch_size, "lr": self.lr}
+        found = cross_validate(build, self.kernels, rows, given.folds(self.search_folds), **schedule)
         means = {kernel: float(np.mean(folds)) for kernel, folds in found.items()}
         best = min(means, key=means.__getitem__)
         say(f"Kernel search: {best}, with MAPE {means[best]:.1f}%.")
@@ -123,11 +129,11 @@ class CNNXGBoost(Boosting):
         self.settled |= {"kernel": best, "kernel_search": False}
         return best
 
-    def finish(self, lesson: Lesson) -> None:
+    def finish(self, given: TrainingRows) -> None:
         def features(x: np.ndarray) -> np.ndarray:
             return torch.cat(
                 [self.network.features(part) for part in torch.from_numpy(x).split(self.pass_rows)]
             ).numpy()
 
-        self.network.eval().drop_dead_features(torch.from_numpy(lesson.train.x).split(self.pass_rows))
-        self.boost(self.network.trees, lesson, features)
+        self.network.eval().drop_dead_features(torch.from_numpy(given.train.x).split(self.pass_rows))
+        self.boost(self.network.trees, given, features)

@@ -20,15 +20,14 @@ class Components:
     @classmethod
     def fit(cls, x: np.ndarray, variance: float) -> "Components":
         """Keep the fewest components that hold that share of the variance."""
-        covariance = np.atleast_2d(np.cov(x, rowvar=False, dtype=float))
-        deviation = np.sqrt(covariance.diagonal())
+        from sklearn.decomposition import PCA
+
+        mean, deviation = x.mean(axis=0, dtype=float), x.std(axis=0, ddof=1, dtype=float)
         scale = (deviation > CONSTANT) / np.maximum(deviation, CONSTANT)
-        values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
-        values, vectors = values[::-1].clip(0), vectors.T[::-1]
-        # A component's sign is arbitrary, so make its largest entry positive.
-        vectors = vectors * np.sign(vectors[np.arange(len(values)), np.abs(vectors).argmax(axis=1)])[:, None]
+        pca = PCA(svd_solver="covariance_eigh", copy=False).fit((x - mean) * scale)
+        values = pca.explained_variance_
         kept = int(np.searchsorted(values.cumsum(), variance * values.sum() - 1e-9)) + 1
-        return cls(x.mean(axis=0, dtype=float), scale, values, vectors, kept)
+        return cls(mean, scale, values, pca.components_, kept)
 
     @property
     def shares(self) -> np.ndarray:

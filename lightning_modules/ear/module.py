@@ -31,7 +31,6 @@ class EAR(AnticipationModule):
 
     def __init__(
         self,
-        inputs: FrameSpec,
         fusion: bool = True,
         shared_attention: bool | None = None,
         t2i_layers: int = 3,
@@ -46,28 +45,21 @@ class EAR(AnticipationModule):
         dropout: float = 0.1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
+        self.follow_recipe("ear", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(t2i_layers=(0, 4), single_enhanced=(0, 4), text_width=(1, 16384), dropout=(0, 0.9))
+
+    def build(self, inputs: FrameSpec) -> EARNetwork:
         check_range("--data.size", inputs.size, 2 * CELL, 1024)
-        check_range("--model.t2i_layers", t2i_layers, 0, 4)
-        check_range("--model.single_enhanced", single_enhanced, 0, 4)
-        check_range("--model.text_width", text_width, 1, 16384)
-        check_range("--model.dropout", dropout, 0, 0.9)
-        grid = inputs.size // CELL
-        self.network = EARNetwork(
+        o, grid = self.hparams, inputs.size // CELL
+        layers = {name: o[name] for name in ("t2i_layers", "single_enhanced", "cross_hypothesis", "dropout")}
+        return EARNetwork(
             PatchStem(inputs.size, WIDTH)
-            if stem == "patch"
-            else TimmStem(stem, inputs.size, WIDTH, pretrained=pretrained, frozen=freeze_stem),
+            if o.stem == "patch"
+            else TimmStem(o.stem, inputs.size, WIDTH, pretrained=o.pretrained, frozen=o.freeze_stem),
             grid,
-            SentenceEncoder(text_model, text_width, TEXT_TOKENS, finetune_text),
-            CCPM(
-                WIDTH,
-                grid,
-                grid**2 + TEXT_TOKENS,
-                t2i_layers=t2i_layers,
-                single_enhanced=single_enhanced,
-                cross_hypothesis=cross_hypothesis,
-                dropout=dropout,
-            ),
-            shared_attention=fusion if shared_attention is None else shared_attention,
-            cross_modal=fusion,
+            SentenceEncoder(o.text_model, o.text_width, TEXT_TOKENS, o.finetune_text),
+            CCPM(WIDTH, grid, grid**2 + TEXT_TOKENS, **layers),
+            shared_attention=o.fusion if o.shared_attention is None else o.shared_attention,
+            cross_modal=o.fusion,
         )

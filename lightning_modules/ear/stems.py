@@ -55,7 +55,7 @@ class TimmStem(nn.Module):
     def __init__(self, name: str, size: int, width: int, *, pretrained: bool, frozen: bool) -> None:
         super().__init__()
         self.grid = size // CELL
-        self.backbone = Backbone("--model.stem", name, size, 1, pretrained=pretrained, frozen=frozen)
+        self.backbone = Backbone("stem", name, size, 1, pretrained=pretrained, frozen=frozen)
         self.reduce = nn.Sequential(nn.LayerNorm(self.backbone.channels), nn.Linear(self.backbone.channels[0], width))
 
     def forward(self, frames: Tensor) -> Tensor:

@@ -7,13 +7,12 @@ import numpy as np
 import torch
 
 from roadrisk.core.console import in_parallel
-from roadrisk.core.errors import check_range
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.ensemble.network import Bag, Blend, Member, fit_weights, log_loss
 from roadrisk.lightning_modules.ensemble.perceptron import StepPerceptron
 from roadrisk.lightning_modules.ensemble.trees import ClassTrees, StepTrees
-from roadrisk.lightning_modules.severity.base import TableSpec
 from roadrisk.lightning_modules.severity.estimator import Estimator
-from roadrisk.lightning_modules.severity.training_rows import Labelled, Lesson
+from roadrisk.lightning_modules.severity.training_rows import Labelled, TrainingRows
 from roadrisk.lightning_modules.severity.xgboost_module import RANGES
 
 
@@ -29,11 +28,11 @@ class Ensemble(Estimator):
     """
 
     TAKES_MISSING = True
+    FIXED = (*Estimator.FIXED, "rebalance")  # Made-up or weighted rows would spoil the held-out ones.
     network: Blend
 
     def __init__(
         self,
-        inputs: TableSpec,
         bags: int = 5,
         n_estimators: int = 1000,
         learning_rate: float = 0.12,
@@ -41,28 +40,28 @@ class Ensemble(Estimator):
         width: int = 64,
         **kwargs: Any,
     ) -> None:
-        # Made-up or weighted rows would spoil the held-out ones.
-        super().__init__(inputs, rebalance="none", **kwargs)
-        check_range("--model.bags", bags, 2, 50)
-        check_range("--model.n_estimators", n_estimators, *RANGES["n_estimators"])
-        check_range("--model.learning_rate", learning_rate, *RANGES["learning_rate"])
-        check_range("--model.max_depth", max_depth, 3, RANGES["max_depth"][1])
-        check_range("--model.width", width, 1, 4096)
-        columns, classes = inputs.preprocessing.columns, len(inputs.classes)
+        self.follow_recipe("ensemble", kwargs)
+        super().__init__(rebalance="none", **kwargs)
+        self.check_ranges(bags=(2, 50), max_depth=(3, RANGES["max_depth"][1]), width=(1, 4096))
+        self.check_ranges(**{name: RANGES[name] for name in ("n_estimators", "learning_rate")})
+
+    def build(self, inputs: TableSpec) -> Blend:
+        o, columns, classes = self.hparams, inputs.preprocessing.columns, len(inputs.classes)
 
         def members() -> dict[str, Member]:
+            shallow, deep = ({"eta": o.learning_rate, "max_depth": o.max_depth - less} for less in (2, 0))
             return {
-                "class_trees": ClassTrees(classes, {"eta": learning_rate, "max_depth": max_depth - 2}, n_estimators),
-                "step_network": StepPerceptron(columns, classes, width),
-                "step_trees": StepTrees(classes, {"eta": learning_rate, "max_depth": max_depth}, n_estimators),
+                "class_trees": ClassTrees(classes, shallow, o.n_estimators),
+                "step_network": StepPerceptron(columns, classes, o.width),
+                "step_trees": StepTrees(classes, deep, o.n_estimators),
             }
 
-        self.network = Blend([Bag(columns, members()) for _ in range(bags)])
+        return Blend([Bag(columns, members()) for _ in range(o.bags)])
 
-    def finish(self, lesson: Lesson) -> None:
+    def finish(self, given: TrainingRows) -> Labelled:
         bags: list[Any] = list(self.network.bags)
-        rows, folds, kinds = lesson.train, lesson.folds(len(bags), "--model.bags"), list(bags[0].members)
-        seeds = np.random.default_rng(lesson.seed).integers(2**31, size=len(bags)).tolist()
+        rows, folds, kinds = given.train, given.folds(len(bags), "bags"), list(bags[0].members)
+        seeds = np.random.default_rng(given.seed).integers(2**31, size=len(bags)).tolist()
         for bag, fold, seed in zip(bags, folds, seeds, strict=True):
             bag.order.fit(rows[~fold], seed)
         log_p = np.empty((len(rows.x), len(self.inputs.classes), len(kinds)))
@@ -79,11 +78,12 @@ class Ensemble(Estimator):
         list(in_parallel(fit, list(itertools.product(range(len(bags)), range(len(kinds)))), "Fitting the bags"))
         weights = fit_weights(log_p, rows.label)
         self.network.weights.copy_(torch.from_numpy(weights))
-        self.held_out = Labelled(log_p @ weights, rows.label)
+        held_out = Labelled(log_p @ weights, rows.label)
         self.findings["blend"] = {
-            "log_loss": log_loss(self.held_out.x, rows.label),
+            "log_loss": log_loss(held_out.x, rows.label),
             "members": [
                 {"member": kind, "weight": float(weights[i]), "log_loss": log_loss(log_p[..., i], rows.label)}
                 for i, kind in enumerate(kinds)
             ],
         }
+        return held_out

@@ -67,7 +67,7 @@ class MotionBackbone(Backbone):
     """
 
     def __init__(self, name: str, spec: FrameSpec, *, pretrained: bool, frozen: bool) -> None:
-        super().__init__("--model.backbone", name, spec.size, 2, pretrained=pretrained, frozen=frozen, cues=CUES)
+        super().__init__("backbone", name, spec.size, 2, pretrained=pretrained, frozen=frozen, cues=CUES)
         self.rate = spec.rate
 
     def extract(self, frames: Tensor) -> Tensor:

@@ -35,7 +35,6 @@ class Looming(AnticipationModule):
 
     def __init__(
         self,
-        inputs: FrameSpec,
         backbone: str = DEFAULT_BACKBONE,
         pretrained: bool = True,
         freeze_backbone: bool = True,
@@ -43,13 +42,16 @@ class Looming(AnticipationModule):
         jitter: float = 0.05,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--data.size", inputs.size, 64, 1024)
-        check_range("--model.width", width, 1, 1024)
-        check_range("--model.jitter", jitter, 0, 0.5)
+        self.follow_recipe("looming", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(width=(1, 1024), jitter=(0, 0.5))
         self.loss_weights |= {"risk_loss": 0.0, "horizon_loss": 1.0, "timing_loss": 0.2}
-        frames = MotionBackbone(backbone, inputs, pretrained=pretrained, frozen=freeze_backbone)
-        self.network = LoomingNetwork(frames, width, jitter)
+
+    def build(self, inputs: FrameSpec) -> LoomingNetwork:
+        check_range("--data.size", inputs.size, 64, 1024)
+        o = self.hparams
+        frames = MotionBackbone(o.backbone, inputs, pretrained=o.pretrained, frozen=o.freeze_backbone)
+        return LoomingNetwork(frames, o.width, o.jitter)
 
     def frame_losses(self, batch: TrainingBatch, decision: Decision, weight: Tensor) -> dict[str, Tensor]:
         """Each judge answers alone, for each horizon, whether the accident comes within it.

@@ -2,15 +2,17 @@
 
 from typing import Any, Literal
 
-from roadrisk.core.errors import check_range
-from roadrisk.lightning_modules.mobilenet_transformer.network import MobileNetTransformer
-from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
+from torch import nn
+
+from roadrisk.datamodules.tabular.spec import TableSpec
+from roadrisk.lightning_modules.mobilenet_transformer.network import MobileNetTransformerNetwork
+from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.lightning_modules.severity.fields import Encoding, FieldImage
 
 PASS_PIXELS = 6_000_000
 
 
-class MobileNetTransformerModule(SeverityModule):
+class MobileNetTransformer(SeverityModule):
     """MobileNetV3-Transformer.
 
     Args:
@@ -25,7 +27,6 @@ class MobileNetTransformerModule(SeverityModule):
 
     def __init__(
         self,
-        inputs: TableSpec,
         encoding: Encoding = "gasf",
         image_size: int = 52,
         layers: int = 2,
@@ -35,17 +36,12 @@ class MobileNetTransformerModule(SeverityModule):
         dropout: float = 0.1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
-        check_range("--model.layers", layers, 0, 12)
-        check_range("--model.dropout", dropout, 0, 0.9)
-        image = FieldImage(encoding, inputs.variables, image_size)
+        self.follow_recipe("mobilenet-transformer", kwargs)
+        super().__init__(**kwargs)
+        self.check_ranges(image_size=(2, 2048), layers=(0, 12), dropout=(0, 0.9))
+
+    def build(self, inputs: TableSpec) -> nn.Module:
+        image = FieldImage(self.hparams.encoding, inputs.variables, self.hparams.image_size)
         self.deep_shap, self.pass_rows = image.differentiable, max(2, PASS_PIXELS // image.size**2)
-        self.network = MobileNetTransformer(
-            image,
-            len(inputs.classes),
-            layers=layers,
-            tokens=tokens,
-            pre_norm=pre_norm,
-            zero_residuals=zero_residuals,
-            dropout=dropout,
-        )
+        parts = {name: self.hparams[name] for name in ("layers", "tokens", "pre_norm", "zero_residuals", "dropout")}
+        return MobileNetTransformerNetwork(image, len(inputs.classes), **parts)

@@ -4,7 +4,6 @@ from typing import Literal
 
 import timm
 import torch
-from timm.models._efficientnet_blocks import DepthwiseSeparableConv, InvertedResidual
 from torch import Tensor, nn
 
 from roadrisk.lightning_modules.severity.fields import FieldImage
@@ -14,7 +13,7 @@ WIDTH = 960
 FEED_FORWARD = 2048
 
 
-class MobileNetTransformer(nn.Module):
+class MobileNetTransformerNetwork(nn.Module):
     def __init__(
         self,
         image: FieldImage,
@@ -32,8 +31,8 @@ class MobileNetTransformer(nn.Module):
         self.backbone = nn.Sequential(model.conv_stem, model.bn1, model.blocks)
         self.backbone.to(memory_format=torch.channels_last)
         for block in self.backbone.modules() if zero_residuals else []:
-            if isinstance(block, InvertedResidual | DepthwiseSeparableConv) and block.has_skip:
-                nn.init.zeros_((block.bn3 if isinstance(block, InvertedResidual) else block.bn2).weight)
+            if getattr(block, "has_skip", False):
+                nn.init.zeros_([part for part in block.children() if isinstance(part, nn.BatchNorm2d)][-1].weight)
         self.encoder = encoder(WIDTH, layers, dropout, pre_norm=pre_norm, feed_forward=FEED_FORWARD)
         self.head = classifier(WIDTH, classes, dropout)
 

@@ -6,8 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from roadrisk.core.errors import check_range
-
 Encoding = Literal["gasf", "gadf", "recurrence", "markov"]
 
 
@@ -19,7 +17,6 @@ class FieldImage(nn.Module):
 
     def __init__(self, encoding: Encoding, variables: int, size: int) -> None:
         super().__init__()
-        check_range("--model.image_size", size, 2, 2048)
         self.encoding = encoding
         self.size = max(size, variables)
         self.register_buffer("source", torch.arange(self.size) * variables // self.size, persistent=False)

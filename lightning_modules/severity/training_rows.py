@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from roadrisk.core.errors import UserError
+from roadrisk.core.errors import UserError, option
 from roadrisk.datamodules.splits import deal_folds
 
 CPU = torch.device("cpu")
@@ -22,7 +22,7 @@ class Labelled:
 
 
 @dataclass
-class Lesson:
+class TrainingRows:
     train: Labelled
     # The crash of each training row, or the row's own name where the split is by row.
     units: pl.Series
@@ -35,9 +35,9 @@ class Lesson:
     seed: int
     device: torch.device = CPU
 
-    def folds(self, count: int, flag: str = "--model.search_folds") -> list[np.ndarray]:
+    def folds(self, count: int, argument: str = "search_folds") -> list[np.ndarray]:
         """For each fold, which training rows it holds out. A crash is never divided."""
         units = dict.fromkeys(self.units.to_list(), "")
         if count > len(units):
-            raise UserError(f"{flag} {count}: there are only {len(units)} crashes to train on.")
+            raise UserError(f"{option(argument)} {count}: there are only {len(units)} crashes to train on.")
         return [self.units.is_in(list(fold)).to_numpy() for fold in deal_folds(units, count, self.seed)]

@@ -23,7 +23,8 @@ class Forest(Trees):
     """The log of the mean class shares of the leaves that a row reaches.
 
     The nodes of all trees are in one list, and a leaf's children are itself. So every row takes the same number of
-    steps, in all trees at once. The checkpoint holds only these arrays, and no version of scikit-learn matters to it.
+    steps, in all trees at once. The checkpoint holds only these arrays, since scikit-learn itself stores trees
+    only by pickling them, which could run code.
     """
 
     def __init__(self) -> None:

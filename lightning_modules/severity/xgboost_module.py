@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from roadrisk.core.console import say
-from roadrisk.core.errors import UserError, check_range, suggest
-from roadrisk.lightning_modules.severity.base import SeverityModule, TableSpec
-from roadrisk.lightning_modules.severity.training_rows import Labelled, Lesson
+from roadrisk.core.errors import UserError, check_range, option, suggest
+from roadrisk.lightning_modules.severity.base import SeverityModule
+from roadrisk.lightning_modules.severity.training_rows import Labelled, TrainingRows
 from roadrisk.lightning_modules.severity.xgboost_network import Booster, parameters, search_grid
 
 # What a grid may vary, and within which range.
@@ -35,20 +35,21 @@ GRID: dict[str, list[int | float]] = {
     "subsample": [0.7, 1],
 }
 MAX_COMBINATIONS = 100_000
+GRID_OPTION = option("grid")
 
 
 def _check_grid(grid: dict[str, list[int | float]]) -> None:
     for name, values in grid.items():
         if name not in RANGES:
-            raise UserError(f"--model.grid: cannot vary {name}. {suggest(name, RANGES)}")
+            raise UserError(f"{GRID_OPTION}: cannot vary {name}. {suggest(name, RANGES)}")
         if not values or (name in WHOLE and not all(isinstance(value, int) for value in values)):
-            raise UserError(f"--model.grid: {name} needs a list of {'whole ' * (name in WHOLE)}numbers, not {values}.")
+            raise UserError(f"{GRID_OPTION}: {name} needs a list of {'whole ' * (name in WHOLE)}numbers, not {values}.")
         for value in values:
-            check_range(f"--model.grid {name}", value, *RANGES[name])
-    check_range("--model.grid's number of combinations", math.prod(map(len, grid.values())), 1, MAX_COMBINATIONS)
+            check_range(f"{GRID_OPTION} {name}", value, *RANGES[name])
+    check_range(f"The number of combinations in {GRID_OPTION}", math.prod(map(len, grid.values())), 1, MAX_COMBINATIONS)
 
 
-class Boosting(SeverityModule):
+class XGBoostModule(SeverityModule):
     """The defaults are Table 7 of the CNN-XGBoost paper, and otherwise XGBoost's.
 
     Args:
@@ -74,7 +75,6 @@ class Boosting(SeverityModule):
 
     def __init__(
         self,
-        inputs: TableSpec,
         n_estimators: int = 200,
         learning_rate: float = 0.1,
         max_depth: int = 3,
@@ -92,37 +92,36 @@ class Boosting(SeverityModule):
         search_folds: int = 5,
         **kwargs: Any,
     ) -> None:
-        super().__init__(inputs, **kwargs)
+        super().__init__(**kwargs)
         shape = (n_estimators, learning_rate, max_depth, colsample_bytree, gamma, subsample)
         self.settings = dict(zip(RANGES, (*shape, reg_alpha, reg_lambda, min_child_weight), strict=True))
-        for name, value in self.settings.items():
-            check_range(f"--model.{name}", value, *RANGES[name])
-        check_range("--model.max_bin", max_bin, 2, 2**16)
-        check_range("--model.stop_rounds", stop_rounds, 1, 100_000)
-        check_range("--model.search_folds", search_folds, 2, 100)
+        self.check_ranges(**RANGES, max_bin=(2, 2**16), stop_rounds=(1, 100_000), search_folds=(2, 100))
         if grid and not grid_search:
-            raise UserError("--model.grid is given, but the search is off. Add --model.grid_search true.")
+            raise UserError(f"{GRID_OPTION} is given, but the search is off. Add {option('grid_search')} true.")
         _check_grid(grid or {})
         self.grid = (grid or GRID) if grid_search else None
         self.max_bin, self.stop_rounds, self.grid_by, self.search_folds = max_bin, stop_rounds, grid_by, search_folds
 
-    def boost(self, trees: Booster, lesson: Lesson, features: Callable[[np.ndarray], np.ndarray]) -> None:
+    def boost(self, trees: Booster, given: TrainingRows, features: Callable[[np.ndarray], np.ndarray]) -> None:
         """Table 6, steps 7 to 10."""
 
         def extracted(rows: Labelled) -> Labelled:
             return Labelled(features(rows.x), rows.label)
 
-        settings = parameters(len(self.inputs.classes), lesson.seed, lesson.device, self.max_bin) | self.settings
+        if self.stop_rounds and not len(given.val.x):
+            raise UserError(f"{option('stop_rounds')} needs validation rows. Give a loader of them.")
+        settings = parameters(len(self.inputs.classes), given.seed, given.device, self.max_bin) | self.settings
         if self.grid:
-            results = search_grid(settings, self.grid, extracted(lesson.train), lesson.folds(self.search_folds))
+            results = search_grid(settings, self.grid, extracted(given.train), given.folds(self.search_folds))
             best = min(results, key=lambda row: -row["accuracy"] if self.grid_by == "accuracy" else row["log_loss"])
             chosen = {name: best[name] for name in self.grid}
             say(f"Grid search: {', '.join(f'{name} {value}' for name, value in chosen.items())}.")
             self.findings["grid_search"] = {"by": self.grid_by, "chosen": chosen, "results": results}
             self.settled |= chosen | {"grid_search": False, "grid": None}
             settings |= chosen
-        rows = extracted(lesson.rebalanced)
-        losses = trees.grow(settings, rows, self.row_weights(rows.label), extracted(lesson.val), self.stop_rounds)
+        rows = extracted(given.rebalanced)
+        val = extracted(given.val) if len(given.val.x) else rows
+        losses = trees.grow(settings, rows, self.row_weights(rows.label), val, self.stop_rounds)
         assert trees.booster
         self.findings["boosting"] = {
             "rounds": trees.booster.num_boosted_rounds(),

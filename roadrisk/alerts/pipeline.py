@@ -40,13 +40,13 @@ def _language_model(name: str, device: torch.device) -> LanguageModel:
     path = Path(name).expanduser()
     if not (path.is_file() or (path / "config.yaml").is_file()):
         return LanguageModel(FLAG, name, device)
-    from roadrisk.lightning_modules import checkpoints  # It imports Lightning.
+    from roadrisk.lightning_modules import checkpoints, find_model  # It imports Lightning.
 
     path = path if path.is_file() else path / "checkpoints" / "best.ckpt"
     if not path.is_file():
         raise UserError(f"{FLAG} {name}: has no {path}. Did it finish? Of several folds, name one's best.ckpt.")
     architecture = checkpoints.read(path)["roadrisk"]["architecture"]
-    if checkpoints.find_model(architecture).task != "geo_context":
+    if find_model(architecture).task != "geo_context":
         raise UserError(f"{FLAG} {name}: its model is {architecture}. Give a run of `roadrisk train geo-context`.")
     return checkpoints.load(path).to(device).language_model()
 

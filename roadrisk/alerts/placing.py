@@ -8,7 +8,6 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 
 from roadrisk.alerts.boxes import iou
-from roadrisk.alerts.callback import label_row
 from roadrisk.alerts.data.records import Box, Example, Frame
 from roadrisk.alerts.road_users import Finder
 from roadrisk.core.console import with_progress
@@ -39,7 +38,7 @@ def place(finder: Finder, frames: Sequence[Frame]) -> pl.DataFrame:
         users = finder.refine(picture, finder.find(picture, frame.camera))
         pairs = match([label.box for label in frame.labels], [user.box for user in users])
         for number in range(len(frame.labels)):
-            labels.append(label_row(Example(frame, number)))
+            labels.append(Example(frame, number).row())
             user = users[pairs[number]] if number in pairs else None
             found.append(
                 (user.kind, user.distance_m, user.lateral_m, user.side, list(map(float, user.box)))

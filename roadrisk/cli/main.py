@@ -42,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command in ("predict", "calibrate"):  # torch's idle threads would spin on the cores that decode.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, _terminated)
+    before, UserError.names_flags = UserError.names_flags, True
     try:
         import_module(f"roadrisk.cli.{command}").run(arguments[1:])
     except (UserError, OSError) as error:
@@ -53,4 +54,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stop.__context__, KeyboardInterrupt):  # As Lightning passes it on.
             return 130
         raise
+    finally:
+        UserError.names_flags = before
     return 0

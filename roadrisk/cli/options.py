@@ -1,6 +1,7 @@
 """Options from constructors: a reader's for --data.*, a model's for --model.*, Lightning's for --trainer.*."""
 
 import argparse
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -99,7 +100,7 @@ class Parser:
     def parse(self, argv: Sequence[str], defaults: Mapping[str, Any], origin: str) -> dict[str, Any]:
         """The flags on top of `defaults`, which came from the file `origin`."""
         for word in argv:
-            flag = word.partition("=")[0].removeprefix("--")
+            flag = re.sub(r"^(trainer\.\w+)[.+].*", r"\1", word.partition("=")[0].removeprefix("--"))  # Of a class.
             if word.startswith("--") and word not in HELP and flag not in self.flags:
                 raise UserError(f"--{flag}: unknown option. {self._nearest(flag, '--')}")
         flat: dict[str, Any] = {}
@@ -119,7 +120,9 @@ class Parser:
             base = self.parser.parse_object(flat)
         except jsonargparse.ArgumentError as error:
             raise UserError(f"{origin}: {_brief(error, '')}") from error
-        self.parser.set_defaults({key: base[key] for key in flat})
+        self.parser.set_defaults(
+            {key: value if "class_path" in str(value) else base[key] for key, value in flat.items()}
+        )
         try:
             options = self.parser.parse_args(argv).as_dict()
         except jsonargparse.ArgumentError as error:

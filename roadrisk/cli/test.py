@@ -3,11 +3,11 @@
 import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 
 from collections.abc import Sequence
-from importlib import import_module
 
 from roadrisk.cli.options import Parser
 from roadrisk.cli.stored import parse_for_run
 from roadrisk.core.errors import UserError
+from roadrisk.experiments.run import evaluate
 
 USAGE = "test RUN"
 
@@ -21,8 +21,4 @@ def run(argv: Sequence[str]) -> None:
     folder, config, source, options = parse_for_run(parser, argv, USAGE, "videos", "on")
     if options["all_splits"] and source.task != "anticipation":
         raise UserError("--all_splits: is for video models only.")
-    more = {"all_splits": True} if options["all_splits"] else {}
-    testing = import_module(
-        "roadrisk.alerts.testing" if source.task == "geo_context" else f"roadrisk.experiments.{source.task}.testing"
-    )
-    testing.evaluate(folder, config, source, options["out"], options["wandb"], **more)
+    evaluate(folder, config, options["out"], options["wandb"], all_splits=options["all_splits"])

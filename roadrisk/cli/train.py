@@ -5,7 +5,6 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 import inspect
 import shlex
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,37 +13,38 @@ import lightning as L
 from roadrisk.cli.options import HELP, MAX_SEED, Parser, choose_data, peek, subject
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError, check_range
-from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import MAX_FOLDS, Config, apply_conditions, is_simulated, packaged_recipes, read_recipe
-from roadrisk.experiments.fitting import read_start
-from roadrisk.experiments.hardware import MANAGED, PRESETS, preset
+from roadrisk.experiments.hardware import PRESETS, preset
+from roadrisk.experiments.run import train
 from roadrisk.experiments.run_folder import RunFolder, new_folder
+from roadrisk.experiments.task import read_start
 from roadrisk.experiments.tracking import Mode, earlier_mode
+from roadrisk.lightning_modules import find_model
 from roadrisk.lightning_modules.base import Module
-from roadrisk.lightning_modules.checkpoints import find_model
 
 USAGE = "train RECIPE"
-RESUME_ALONE = "--resume goes on with the run's own recipe and options. It takes only --wandb."
+RESUME_ALONE = "--resume goes on with the run's own recipe and options. It takes only --wandb, and --data.root."
 # Lightning's annotations reach the parser with float first, which would turn 1 batch into 1.0: all of them.
-COUNTS_OR_SHARES = {
-    "limit_train_batches": int | float | None,
-    "limit_val_batches": int | float | None,
-    "val_check_interval": int | float | str | None,
-}
+COUNTS_OR_SHARES: dict[str, Any] = {f"limit_{s}_batches": int | float | None for s in ("train", "val", "test")}
+COUNTS_OR_SHARES |= {"val_check_interval": int | float | str | None, "overfit_batches": int | float | None}
+# Trainer arguments that config.yaml holds only where they are given.
+SELDOM = """accumulate_grad_batches barebones callbacks default_root_dir enable_checkpointing enable_model_summary
+    fast_dev_run limit_predict_batches limit_test_batches logger model_registry overfit_batches plugins
+    use_distributed_sampler"""
 Configured = tuple[Config, Path | None, Mode]
 
 
 def _inherit(recipe: dict[str, Any], model: type[Module], init: str) -> None:
     """The starting run's network and preprocessing become defaults. Its schedule does not."""
-    card = read_start(init)["roadrisk"]
-    if card["architecture"] != recipe["architecture"]:
-        raise UserError(f"--init {init}: its model is {card['architecture']}, not {recipe['architecture']}.")
+    stored = read_start(init)["roadrisk"]
+    if stored["architecture"] != recipe["architecture"]:
+        raise UserError(f"--init {init}: its model is {stored['architecture']}, not {recipe['architecture']}.")
     own = inspect.signature(model).parameters
-    network = {key: value for key, value in card["options"].items() if key in own and key not in recipe["model"]}
+    network = {key: value for key, value in stored["options"].items() if key in own and key not in recipe["model"]}
     if changed := [f"{key} {value}" for key, value in network.items() if value != own[key].default]:
         say(f"The network is that of {init}, with {', '.join(changed)}.", "bold yellow")
     recipe["model"] = network | recipe["model"]
-    recipe["data"] = model.Inputs.from_plain(card["inputs"]).options | recipe["data"]
+    recipe["data"] = model.Inputs.from_plain(stored["inputs"]).options | recipe["data"]
 
 
 def options_of(argv: Sequence[str]) -> tuple[list[str], Callable[[Sequence[str]], Configured]]:
@@ -85,7 +85,7 @@ def options_of(argv: Sequence[str]) -> tuple[list[str], Callable[[Sequence[str]]
     parser.add_wandb()
     parser.add_section("model", model, skip=["inputs"])
     parser.add_section("data", reader)
-    parser.add_section("trainer", L.Trainer, skip=MANAGED | COUNTS_OR_SHARES.keys())
+    parser.add_section("trainer", L.Trainer, skip=COUNTS_OR_SHARES)
     for key, kind in COUNTS_OR_SHARES.items():
         parser.add(f"trainer.{key}", type=kind, help="A whole number of batches, or a share of an epoch such as 0.5.")
 
@@ -99,6 +99,9 @@ def options_of(argv: Sequence[str]) -> tuple[list[str], Callable[[Sequence[str]]
         out, wandb = options.pop("out"), options.pop("wandb")
         options["init"] = str(Path(options["init"]).resolve()) if options["init"] else None
         options["dataset"] = dataset
+        for key in SELDOM.split():
+            if options["trainer"][key] in (None, inspect.signature(L.Trainer).parameters[key].default):
+                del options["trainer"][key]
         return Config(**identity, **options), out, wandb
 
     return parser.flags, resolve
@@ -109,13 +112,15 @@ def configure(argv: Sequence[str]) -> Configured:
 
 
 def _resumed(argv: Sequence[str]) -> Configured:
-    given = peek(argv, "resume", "wandb")
+    given = peek(argv, "resume", "wandb", "data.root")
     if len(argv) > sum(1 if any(word.startswith(f"--{flag}=") for word in argv) else 2 for flag in given):
         raise UserError(RESUME_ALONE)
     folder = RunFolder(Path(given["resume"]).expanduser())
     folder.config()
     mode = given.get("wandb", earlier_mode(folder.path))
     config, _, wandb = configure([str(folder.path / "config.yaml"), f"--wandb={mode}"])
+    if moved := given.get("data.root"):
+        config.data["root"] = Path(moved)
     return config, folder.path, wandb
 
 
@@ -126,12 +131,8 @@ def run(argv: Sequence[str]) -> None:
     if resume and folder.finished:
         say(f"{folder.path} has finished already.")
         return
-    source = find_source(config.dataset)(**config.data)
-    training = import_module(
-        "roadrisk.alerts.training" if source.task == "geo_context" else f"roadrisk.experiments.{source.task}.training"
-    )
     try:
-        training.train(config, source, folder.path, wandb, resume=resume)
+        train(config, folder.path, wandb, resume=resume)
     except (KeyboardInterrupt, SystemExit, OSError):
         if any(folder.path.rglob("*.ckpt")) and not folder.finished:
             say(f"Stopped. To go on: roadrisk train --resume {shlex.quote(str(folder.path))}", "bold")

@@ -9,6 +9,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
+from roadrisk.core.errors import for_caller
+
 T = TypeVar("T")
 R = TypeVar("R")
 LOG_EVERY_S = 15
@@ -24,7 +26,7 @@ def is_main_process() -> bool:
 
 def say(message: str, style: str | None = None) -> None:
     if is_main_process():
-        console.print(message, style=style)
+        console.print(for_caller(message), style=style)
 
 
 def cores() -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.run_folder import RunFolder
-from roadrisk.lightning_modules.checkpoints import find_model
+from roadrisk.lightning_modules import find_model
 
 
 def task_of(run: RunFolder) -> str:

@@ -20,7 +20,7 @@ from roadrisk.cli.options import SIMULATED, WITH_A_PATH, Parser
 from roadrisk.cli.train import configure, options_of
 from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import packaged_recipes, read_recipe
-from roadrisk.lightning_modules.checkpoints import find_model
+from roadrisk.lightning_modules import find_model
 from tests import crash_tables, layouts, stats19_files
 from tests.docs.shown import all_commands, commands_in
 from tests.public_layouts import WRITERS

@@ -11,11 +11,11 @@ from polars.testing import assert_frame_equal
 from roadrisk.datamodules.tabular.fars.variables import FIELDS
 from roadrisk.datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
 from roadrisk.experiments.config import packaged_recipes, read_recipe
-from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules import MODELS, checkpoints, find_model
 from tests.experiments.test_severity_runs import QUICK, metrics, predictions, stats19
 
-MODELS = [name for name in checkpoints.MODELS if checkpoints.find_model(name).task == "severity"]
-RECIPES = [name for name in packaged_recipes() if read_recipe(name)["architecture"] in MODELS]
+SEVERITY = [name for name in MODELS if find_model(name).task == "severity"]
+RECIPES = [name for name in packaged_recipes() if read_recipe(name)["architecture"] in SEVERITY]
 BRIEF = [*QUICK, "--model.size_curve=0"]
 SEARCHES = [
     "--model.kernel_search=true",

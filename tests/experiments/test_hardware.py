@@ -13,11 +13,11 @@ from roadrisk.cli.train import configure
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.config import packaged_recipes, read_recipe
 from roadrisk.experiments.hardware import make_trainer
-from roadrisk.lightning_modules import checkpoints, devices
+from roadrisk.lightning_modules import devices, find_model
 from tests import tiny_models as tiny
 from tests.kitti_files import write_kitti
 
-MODELS = {name: checkpoints.find_model(read_recipe(name)["architecture"]) for name in packaged_recipes()}
+MODELS = {name: find_model(read_recipe(name)["architecture"]) for name in packaged_recipes()}
 NEURAL = [name for name, model in MODELS.items() if getattr(model, "DESCENDS", True)]
 # Each process runs all commands, which saves importing torch for each.
 DRIVER = """

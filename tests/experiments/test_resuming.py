@@ -30,7 +30,7 @@ MLP = [
 # The real command, which sends itself a signal in the middle of its third epoch.
 SIGNALLED = """
 import os, sys
-from callbacks.history import History
+from roadrisk.callbacks.history import History
 from roadrisk.cli.main import main
 def on_train_batch_start(self, trainer, module, batch, index):
     if (trainer.current_epoch, index) == (2, 1):

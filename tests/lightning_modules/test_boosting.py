@@ -18,21 +18,21 @@ from roadrisk.datamodules.tabular.preprocessing import Preprocessing
 from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable
 from roadrisk.datamodules.tabular.rebalancing import smote
 from roadrisk.datamodules.tabular.records import Variable
-from roadrisk.experiments.severity.learning import labelled
-from roadrisk.experiments.severity.scoring import cost
-from roadrisk.lightning_modules import checkpoints
+from roadrisk.datamodules.tabular.spec import TableSpec
+from roadrisk.lightning_modules import find_model
 from roadrisk.lightning_modules.baselines.naive_bayes import VARIANCE_FLOOR
 from roadrisk.lightning_modules.cnn_xgboost.kernels import mape
 from roadrisk.lightning_modules.cnn_xgboost.network import extractor
 from roadrisk.lightning_modules.cnn_xgboost.pca import Components
-from roadrisk.lightning_modules.severity.base import TableSpec
-from roadrisk.lightning_modules.severity.training_rows import Lesson
+from roadrisk.lightning_modules.severity.cost import cost
+from roadrisk.lightning_modules.severity.training_rows import TrainingRows
 from roadrisk.lightning_modules.severity.xgboost_network import parameters, search_grid
+from tests import models
 
 RECORDS = SimulatedTable(rows=500).read()
 SMALL = {
     "cnn-xgboost": {"n_estimators": 6, "dense_units": 16},
-    "xgboost": {"n_estimators": 6},
+    "xgboost": {"n_estimators": 6, "stop_rounds": None},
     "ensemble": {"n_estimators": 6, "bags": 2, "width": 8},
     "random-forest": {"n_estimators": 6},
     **{name: {} for name in ("decision-tree", "naive-bayes", "logistic", "mlp")},
@@ -40,17 +40,18 @@ SMALL = {
 
 
 def fitted(name, rows=RECORDS.rows, variables=RECORDS.variables, **options):
-    """A model after its stages, without gradient descent; and its lesson."""
-    keep_missing = checkpoints.find_model(name).TAKES_MISSING
+    """A model after its stages, without gradient descent; and its given."""
+    keep_missing = find_model(name).TAKES_MISSING
     classes = [str(index) for index in range(rows["label"].max() + 1)]
     spec = TableSpec(classes, Preprocessing.fit(rows, variables, "rank", keep_missing))
     torch.manual_seed(0)
-    module, train = checkpoints.build(name, SMALL[name] | options, spec), labelled(spec.preprocessing, rows)
-    module.training_rows(train.x, train.label, 0)
-    lesson = Lesson(train, rows["group"], train, train, train.x, 64, 0)
-    module.prepare(lesson)
-    module.finish(lesson)
-    return module.eval(), lesson
+    module = models.build(name, SMALL[name] | options, spec)
+    module.rebalanced(train := module.labelled(rows), 0)
+    given = TrainingRows(train, rows["group"], train, train, train.x, 64, 0)
+    module.prepare(given)
+    module.finish(given)
+    module.finished = True
+    return module.eval(), given
 
 
 def numbers(width, classes):
@@ -63,13 +64,13 @@ def numbers(width, classes):
 @pytest.mark.parametrize("name", SMALL)
 @pytest.mark.parametrize(("width", "classes"), [(1, 2), (3, 5), (200, 3)])
 def test_any_shape_survives_a_checkpoint_and_rows_are_scored_alone(name, width, classes):
-    module, lesson = fitted(name, *numbers(width, classes))
-    torch.save({"state_dict": module.state_dict(), "roadrisk": module.card}, file := io.BytesIO())
-    stored = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-    again = checkpoints.build(name, SMALL[name], TableSpec.from_plain(stored["roadrisk"]["inputs"]), stored).eval()
-    p = module.score(lesson.train.x)
+    module, given = fitted(name, *numbers(width, classes))
+    module.on_save_checkpoint(checkpoint := {"state_dict": module.state_dict()})
+    torch.save(checkpoint, file := io.BytesIO())
+    again = type(module).from_checkpoint(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    p = module.score(given.train.x)
     assert p.shape == (80, classes) and np.allclose(p.sum(axis=1), 1) and p.min() > 0
-    assert np.allclose(np.concatenate([again.score(row[None]) for row in lesson.train.x[:8]]), p[:8], atol=1e-6)
+    assert np.allclose(np.concatenate([again.score(row[None]) for row in given.train.x[:8]]), p[:8], atol=1e-6)
 
 
 def test_the_cnn_has_the_paper_s_lengths_and_loses_no_input():
@@ -99,11 +100,11 @@ def test_pca_equals_scikit_learn_s_of_standardised_columns():
 
 
 def test_the_ranking_gives_the_cnn_its_top_variables():
-    module, lesson = fitted("cnn-xgboost", reduction="ranking", variance=0.5)
+    module, given = fitted("cnn-xgboost", reduction="ranking", variance=0.5)
     pca, names = module.findings["pca"], [variable.name for variable in RECORDS.variables]
     top = [names.index(row["variable"]) for row in pca["ranking"] if row["used"]]
     assert len(top) == pca["kept"] < len(names)
-    assert np.array_equal(module.network.reduction(torch.tensor(lesson.train.x)), lesson.train.x[:, top])
+    assert np.array_equal(module.network.reduction(torch.tensor(given.train.x)), given.train.x[:, top])
 
 
 def test_mape_numbers_the_classes_from_one():
@@ -112,9 +113,9 @@ def test_mape_numbers_the_classes_from_one():
 
 
 def test_the_grid_search_equals_scikit_learn_s():
-    lesson = fitted("xgboost")[1]
-    rows, folds, grid = lesson.train, lesson.folds(3), {"n_estimators": [2, 7], "max_depth": [1, 3]}
-    found = search_grid(parameters(3, 0, lesson.device, 256) | {"n_estimators": 1}, grid, rows, folds)
+    given = fitted("xgboost")[1]
+    rows, folds, grid = given.train, given.folds(3), {"n_estimators": [2, 7], "max_depth": [1, 3]}
+    found = search_grid(parameters(3, 0, given.device, 256) | {"n_estimators": 1}, grid, rows, folds)
     splits = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds]
     scoring = {"scoring": ["accuracy", "neg_log_loss"], "refit": False, "cv": splits}
     search = model_selection.GridSearchCV(xgboost.XGBClassifier(n_jobs=1), grid, **scoring).fit(rows.x, rows.label)
@@ -124,10 +125,10 @@ def test_the_grid_search_equals_scikit_learn_s():
 
 
 def test_a_search_keeps_each_crash_in_one_fold():
-    lesson = fitted("logistic", RECORDS.rows.with_columns(group=(pl.int_range(500) // 3).cast(pl.String)))[1]
-    folds = lesson.folds(5)
+    given = fitted("logistic", RECORDS.rows.with_columns(group=(pl.int_range(500) // 3).cast(pl.String)))[1]
+    folds = given.folds(5)
     assert (np.sum(folds, axis=0) == 1).all()
-    assert sum(lesson.units.filter(held).n_unique() for held in folds) == lesson.units.n_unique()
+    assert sum(given.units.filter(held).n_unique() for held in folds) == given.units.n_unique()
 
 
 def test_xgboost_follows_the_run_s_device():
@@ -138,9 +139,9 @@ def test_xgboost_follows_the_run_s_device():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_boosted_trees_equal_xgboost_s_and_count_their_cost(classes):
     rows = RECORDS.rows.with_columns(pl.col("label").clip(0, classes - 1))
-    module, lesson = fitted("xgboost", rows, max_depth=1, gamma=0, reg_alpha=0, min_child_weight=0)
-    reference = xgboost.XGBClassifier(**module.settings, random_state=0).fit(lesson.train.x, lesson.train.label)
-    assert np.allclose(module.score(lesson.train.x), reference.predict_proba(lesson.train.x), atol=1e-6)
+    module, given = fitted("xgboost", rows, max_depth=1, gamma=0, reg_alpha=0, min_child_weight=0)
+    reference = xgboost.XGBClassifier(**module.settings, random_state=0).fit(given.train.x, given.train.label)
+    assert np.allclose(module.score(given.train.x), reference.predict_proba(given.train.x), atol=1e-6)
     stumps = 6 * (1 if classes == 2 else classes)
     assert (
         cost(module, rows).items() >= {"trees": stumps, "parameters": 3 * stumps, "flops_per_row": 2 * stumps}.items()
@@ -150,14 +151,14 @@ def test_boosted_trees_equal_xgboost_s_and_count_their_cost(classes):
 
 
 def test_the_forest_s_arrays_reach_scikit_learn_s_leaves():
-    module, lesson = fitted("random-forest", min_leaf=2)
-    x, forest = lesson.train.x, module.network
-    reference = ensemble.RandomForestClassifier(6, **module.options, random_state=0).fit(x, lesson.train.label)
+    module, given = fitted("random-forest", min_leaf=2)
+    x, forest = given.train.x, module.network
+    reference = ensemble.RandomForestClassifier(6, **module.options, random_state=0).fit(x, given.train.label)
     assert np.isnan(x).any() and np.array_equal(forest.leaves(x).T - forest.arrays["roots"], reference.apply(x))
     comparisons = reference.decision_path(x)[0].sum() / len(x) - 6
     assert cost(module, RECORDS.rows)["flops_per_row"] == round(comparisons) + 6 * 3
     module = fitted("random-forest", min_leaf=80)[0]
-    reference.set_params(**module.options).fit(x, lesson.train.label)
+    reference.set_params(**module.options).fit(x, given.train.label)
     assert np.allclose(module.score(x), reference.predict_proba(x), atol=1 / 81)
 
 
@@ -165,8 +166,8 @@ def test_the_forest_s_arrays_reach_scikit_learn_s_leaves():
 def test_trees_learn_from_a_value_being_missing(name):
     age = pl.Series([None, 30, 30, 20, 40, 30] * 50)  # The median would hide it.
     rows = pl.DataFrame({"age": age, "label": age.is_null().cast(int), "group": [str(i) for i in range(300)]})
-    module, lesson = fitted(name, rows, [Variable("age", "Age")], **({"learning_rate": 1} if name == "xgboost" else {}))
-    assert np.array_equal(module.score(lesson.train.x).argmax(axis=1), lesson.train.label)
+    module, given = fitted(name, rows, [Variable("age", "Age")], **({"learning_rate": 1} if name == "xgboost" else {}))
+    assert np.array_equal(module.score(given.train.x).argmax(axis=1), given.train.label)
 
 
 def test_smote_keeps_missing_values_missing():
@@ -180,8 +181,8 @@ def test_smote_keeps_missing_values_missing():
 def test_linear_models_equal_scikit_learn_s(classes):
     rows = RECORDS.rows.with_columns(pl.col("label").clip(0, classes - 1))
     names = rows.select(v.name for v in RECORDS.variables if v.categories).to_numpy()
-    module, lesson = fitted("logistic", rows, rebalance="weights")
-    x, label = lesson.train.x, lesson.train.label
+    module, given = fitted("logistic", rows, rebalance="weights")
+    x, label = given.train.x, given.train.label
     amounts = 2 * x[:, :4].astype(float) - 1
     design = np.hstack([amounts, preprocessing.OneHotEncoder(sparse_output=False).fit_transform(names)])
     reference = linear_model.LogisticRegression(C=0.1, class_weight="balanced").fit(design, label)
@@ -208,6 +209,6 @@ def test_one_order_there_and_back_gives_shapley_values_of_pairs():
 
 @pytest.mark.parametrize("name", SMALL)
 def test_attributions_add_up(name):
-    module, lesson = fitted(name)
-    found = attribute(module, lesson.train.x[:6], lesson.train.x[100:110], "permutation", 0)
+    module, given = fitted(name)
+    found = attribute(module, given.train.x[:6], given.train.x[100:110], "permutation", 0)
     assert found.values.any() and found.miss < 1e-3

@@ -10,11 +10,11 @@ from torchvision.ops import sigmoid_focal_loss
 
 from roadrisk.datamodules.video.batches import ScoringBatch, TrainingBatch
 from roadrisk.datamodules.video.source import FrameSpec
-from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.anticipation.network import Decision
 from roadrisk.lightning_modules.camera.fusion import AdaptiveHierarchicalFusion, BasisProjection
 from roadrisk.lightning_modules.camera.network import AdaptiveThreshold, entropy
 from roadrisk.lightning_modules.camera.temporal import BiGRU
+from tests import models
 
 FRAMES = FrameSpec(size=64, rate=5, window_s=1)
 PAPER = {"read_ahead": True, "map_evidence": False, "freeze_backbone": False}
@@ -25,7 +25,7 @@ VARIANTS = [{}, {"mfe": False}, {"ahf": False}, {"bigru": False}, {"adaptive_thr
 def build(tiny_models):
     def make(gaze=True, **options):
         torch.manual_seed(0)
-        module = checkpoints.build("camera", tiny_models["camera"] | options, FRAMES)
+        module = models.build("camera", tiny_models["camera"] | options, FRAMES)
         module.adapt(text=True, gaze=gaze)
         module.network.backbone.standardise(pictures(8))
         return module

@@ -14,12 +14,11 @@ from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
 from roadrisk.datamodules.video.corpus import prepare
 from roadrisk.datamodules.video.windows import WindowDraw
 from roadrisk.experiments.config import packaged_recipes, read_recipe
-from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules import checkpoints, find_model
+from tests import models
 from tests.public_layouts import WRITERS
 
-RECIPES = [
-    r for r in packaged_recipes() if checkpoints.find_model(read_recipe(r)["architecture"]).task == "anticipation"
-]
+RECIPES = [r for r in packaged_recipes() if find_model(read_recipe(r)["architecture"]).task == "anticipation"]
 READERS = sorted(public_names(["roadrisk.datamodules.video.readers"]))
 
 
@@ -49,7 +48,7 @@ def test_causal_alone_in_its_batch_and_the_same_when_loaded(recipe, given, datas
     videos = dataset[1](source.motion)
     torch.manual_seed(0)
     options = recipe["model"] | tiny_models[recipe["architecture"]]
-    module = checkpoints.build(recipe["architecture"], options, source.frames)
+    module = models.build(recipe["architecture"], options, source.frames)
     training = TrainingSet(videos, source)
     module.adapt(text=True, gaze=training.has_gaze)
     windows = [(span, 0) for span in WindowDraw(videos, source.frames).draw(np.random.default_rng(0))[:2]]

@@ -17,7 +17,8 @@ from roadrisk.datamodules.video.batches import TrainingSet
 from roadrisk.datamodules.video.corpus import prepare
 from roadrisk.datamodules.video.windows import Span
 from roadrisk.inference.video.step import Step
-from roadrisk.lightning_modules import checkpoints
+from roadrisk.lightning_modules import find_model
+from tests import models
 
 
 class NothingFromTheHost(TorchFunctionMode):
@@ -29,12 +30,12 @@ class NothingFromTheHost(TorchFunctionMode):
 
 @pytest.mark.parametrize("architecture", ["camera", "dsa-rnn", "ear", "looming"])
 def test_a_step_keeps_to_its_device_and_never_waits_for_it(architecture, tiny_models, scenes, monkeypatch):
-    motion = checkpoints.find_model(architecture).MOTION
+    motion = find_model(architecture).MOTION
     source = find_source("videos")(root=scenes, size=64, window_s=1, motion=motion, augment=False)
     catalog = source.read(0)
     videos = prepare(source, replace(catalog, records=catalog.records[:1])).videos
     batch = move_data_to_device(TrainingSet(videos, source)[[(Span(0, 0, n, (), ""), 0) for n in (2, 3)]], "meta")
-    module = checkpoints.build(architecture, tiny_models[architecture] | {"adalea": True}, source.frames)
+    module = models.build(architecture, tiny_models[architecture] | {"adalea": True}, source.frames)
     module.adapt(text=False, gaze=True)
     step = Step([module.eval()], maps=True).to("meta")
     module.to("meta")

@@ -7,11 +7,11 @@ from torch.nn import functional as F
 
 from roadrisk.datamodules.video.batches import ScoringBatch, TrainingBatch
 from roadrisk.datamodules.video.source import FrameSpec
-from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.backbones import pretrained
 from roadrisk.lightning_modules.ear.ccpm import PositionAwareAttention
 from roadrisk.lightning_modules.ear.layers import CGFN, MHSA, dot_product_attention
 from roadrisk.lightning_modules.ear.stems import PatchEmbedding
+from tests import models
 
 FRAMES = FrameSpec(size=64, rate=5, window_s=1)
 VARIANTS = [
@@ -33,7 +33,7 @@ VARIANTS = [
 
 def build(tiny_bert, gaze=True, **options):
     torch.manual_seed(0)
-    module = checkpoints.build("ear", tiny_bert | options, FRAMES)
+    module = models.build("ear", tiny_bert | options, FRAMES)
     module.adapt(text=True, gaze=gaze)
     return module
 

@@ -59,8 +59,8 @@ def test_held_out_rows_show_no_skill_where_there_is_none():
     rng = np.random.default_rng(0)
     streets = {f"street_{i}": rng.integers(0, 45, 400).astype(str) for i in range(3)}
     rows = table(rng.integers(0, 2, 400), **streets)
-    module, lesson = fitted("ensemble", rows, [Variable(name, name, ()) for name in streets], **WHOLE)
-    assert roc_auc_score(lesson.train.label, lesson.train.x.sum(axis=1)) > 0.75
+    module, given = fitted("ensemble", rows, [Variable(name, name, ()) for name in streets], **WHOLE)
+    assert roc_auc_score(given.train.label, given.train.x.sum(axis=1)) > 0.75
     assert roc_auc_score(module.held_out.label, softmax(module.held_out.x, axis=1)[:, 1]) < 0.6
 
 

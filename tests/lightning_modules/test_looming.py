@@ -17,8 +17,8 @@ from roadrisk.datamodules.video.motion import FLOW_STEPS, FLOW_UNIT, STILL, with
 from roadrisk.datamodules.video.records import ListedWindow
 from roadrisk.datamodules.video.source import FrameSpec
 from roadrisk.datamodules.video.windows import Span
-from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.looming.cues import GRADIENT, SPEED, centres, motion_cues, without_ego_motion
+from tests import models
 from tests.footage import save
 
 SPEED_CUE, OWN_SPEED_CUE, EXPANSION_CUE = 0, 1, 5
@@ -108,7 +108,7 @@ def test_cached_motion_depends_on_no_later_frame(bilateral, tmp_path):
 def test_a_trailing_window_is_scored_as_that_window_alone(architecture, moving, tiny_models):
     torch.manual_seed(0)
     spec = replace(moving[0].frames, motion=architecture == "looming")
-    network = checkpoints.build(architecture, tiny_models[architecture], spec).network.eval().requires_grad_(False)
+    network = models.build(architecture, tiny_models[architecture], spec).network.eval().requires_grad_(False)
     for weight in (w for name, w in network.named_parameters() if not name.startswith("frames")):
         weight.normal_(0, 0.3)
     frames = torch.from_numpy(moving[1][0].frames(0, 14))[..., : spec.shape[2]]
@@ -120,13 +120,13 @@ def test_a_trailing_window_is_scored_as_that_window_alone(architecture, moving, 
 def test_a_model_says_whether_it_needs_motion(moving, tiny_models):
     for architecture, motion in (("looming", False), ("dsa-rnn", True)):
         with pytest.raises(UserError, match=f"needs --data.motion {str(not motion).lower()}"):
-            checkpoints.build(architecture, tiny_models[architecture], replace(moving[0].frames, motion=motion))
+            models.build(architecture, tiny_models[architecture], replace(moving[0].frames, motion=motion))
 
 
 def test_adalea_counts_a_frame_in_full_as_far_back_as_the_model_has_warned(moving, tiny_models):
     source, videos = moving
     batch = TrainingSet(videos, replace(source, labels="window"))[[(Span(0, 0, 30, videos[0].record.events, ""), 0)]]
-    module = checkpoints.build("looming", tiny_models["looming"] | {"adalea": True}, source.frames)
+    module = models.build("looming", tiny_models["looming"] | {"adalea": True}, source.frames)
     module.reached_lead_s.fill_(0.7)
     expected = [math.exp(-max(0, lead - 0.7 - 0.25)) for lead in batch.lead_s.tolist()]
     assert min(expected) < 0.6

@@ -7,9 +7,9 @@ from roadrisk.analysis.explain.attribution import attribute
 from roadrisk.analysis.explain.deep_shap import DeepShap
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing
 from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable
-from roadrisk.lightning_modules import checkpoints
-from roadrisk.lightning_modules.severity.base import TableSpec
+from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.fields import FieldImage
+from tests import models
 
 RECORDS = SimulatedTable(rows=200).read()
 SPEC = TableSpec(list(RECORDS.classes), Preprocessing.fit(RECORDS.rows, RECORDS.variables, "rank"))
@@ -24,7 +24,7 @@ MODELS = [
 
 def build(name, options):
     torch.manual_seed(0)
-    module = checkpoints.build(name, options, SPEC)
+    module = models.build(name, options, SPEC)
     for part in module.modules():  # One pass then sets the statistics, so that every layer is alive.
         if isinstance(part, nn.BatchNorm2d):
             part.momentum = 1.0

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import torch
+import yaml
 from polars.testing import assert_frame_equal
 
 import roadrisk
@@ -57,10 +58,18 @@ def test_a_run_still_knows_what_it_has_seen(name, cli, tmp_path):
     assert_same(predictions(tmp_path), predictions(f"runs/{name}"))
 
 
-@pytest.mark.parametrize("name", ["looming", "mlp", "cnn-xgboost", "ensemble"])
+@pytest.mark.parametrize("name", ["mlp", "cnn-xgboost", "ensemble"])
 def test_its_config_repeats_it(name, cli, tmp_path):
     cli("train", f"runs/{name}/config.yaml", QUIET, "--out", tmp_path)
     assert_same(predictions(tmp_path), predictions(f"runs/{name}"))
+
+
+def test_a_video_run_s_config_repeats_its_options_and_splits(cli, tmp_path):
+    """Its first weights were a pattern, which no config gives."""
+    cli("train", "runs/looming/config.yaml", QUIET, "--out", tmp_path)
+    assert_same(predictions(tmp_path), predictions("runs/looming").select("sample", "time_s", "accident_s"))
+    new, old = (yaml.safe_load(Path(run, "config.yaml").read_text()) for run in (tmp_path, "runs/looming"))
+    assert (new["model"], new["trainer"]) == (old["model"], old["trainer"])
 
 
 @pytest.mark.parametrize("name", ["looming", "mlp"])
@@ -82,8 +91,9 @@ def test_a_run_that_stopped_after_its_training_is_only_tested(name, cli, tmp_pat
 
 
 @pytest.mark.parametrize("name", ["looming", "mlp"])
-def test_a_new_run_starts_from_its_weights(name, cli, tmp_path):
+def test_a_new_run_starts_from_its_weights(name, cli, scenes, tmp_path):
     still = ["--model.lr=0", "--trainer.max_epochs=1", "--data.val_fraction=0.15", "--data.test_fraction=0"]
+    still += [f"--data.root={scenes}"] * (name in VIDEO)
     cli("train", f"runs/{name}/config.yaml", "--init", f"runs/{name}", *still, QUIET, "--out", tmp_path)
     new, old = (checkpoints.load(Path(run, "checkpoints/best.ckpt")) for run in (tmp_path, f"runs/{name}"))
     assert all(map(torch.equal, new.network.parameters(), old.network.parameters()))

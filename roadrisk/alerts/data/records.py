@@ -64,3 +64,9 @@ class Example:
     @property
     def label(self) -> Label:
         return self.frame.labels[self.number]
+
+    def row(self) -> dict[str, object]:
+        """Its columns in the predictions table."""
+        frame, label = self.frame, self.label
+        place = {"distance_m": label.distance_m, "lateral_m": label.lateral_m, "side": side_of(label.lateral_m)}
+        return {"frame": frame.name, "number": self.number, "group": frame.group, "object": label.kind} | place

@@ -1,28 +1,31 @@
 """Teaching the language model to word an alert from its facts."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import polars as pl
 import torch
 from torch import Tensor
 
-from roadrisk.alerts.data.records import Example, Frame, side_of
+from roadrisk.alerts.data.datamodule import Examples
+from roadrisk.alerts.data.records import OTHER, Example, Frame, side_of
 from roadrisk.alerts.geo_vlm.network import Adapters
 from roadrisk.alerts.language import LanguageModel
 from roadrisk.alerts.loading import choose_device, fast_dtype
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.sentences import Facts
-from roadrisk.core.errors import UserError, check_range
+from roadrisk.core.errors import UserError, option
 from roadrisk.lightning_modules.base import Module
 
-FLAG = "--model.language_model"
+FLAG = option("language_model")
 MOST_CACHED_BYTES = 2**31
 
 
 @dataclass
 class WholeFrames:
-    """The input is the frame as it is, so no --data option shapes it."""
+    """The input is the frame as it is, so no option of the data shapes it."""
 
     options: ClassVar[dict[str, Any]] = {}
 
@@ -54,11 +57,11 @@ class GeoVlm(Module):
     Inputs = WholeFrames
     FITTED = ()
     UNIT = "alerts"
+    KEY: ClassVar = ["split", "frame", "number"]
     network: Adapters
 
     def __init__(
         self,
-        inputs: WholeFrames,
         language_model: str = str(GeoOptions.language_model),
         adapted_layers: int = 12,
         rank: int = 16,
@@ -67,17 +70,23 @@ class GeoVlm(Module):
         monitor: Literal["loss"] = "loss",
         **kwargs: Any,
     ) -> None:
+        self.follow_recipe("geo-context", kwargs)
         super().__init__(monitor=monitor, **kwargs)
-        check_range("--model.adapted_layers", adapted_layers, 1, 1000)
-        check_range("--model.rank", rank, 1, 1024)
-        self.inputs = inputs
+        self.check_ranges(adapted_layers=(1, 1000), rank=(1, 1024))
         self.placing = GeoOptions(detector, segmenter=None, depth=depth, language_model=None)
-        # Not a submodule, so that it stays out of checkpoints.
-        self._language = LanguageModel(FLAG, language_model, torch.device("cpu"), fast_dtype(choose_device(None)))
-        if not hasattr(decoder := self._language.model.get_decoder(), "layers"):
-            raise UserError(f"{FLAG} {language_model}: its decoder has no `layers` to adapt.")
-        self.network = Adapters(decoder, adapted_layers, rank)
         self._seen: dict[str, Tensor] = {}
+
+    def build(self, inputs: WholeFrames) -> Adapters:
+        name = self.hparams.language_model
+        # Not a submodule, so that it stays out of checkpoints.
+        self._language = LanguageModel(FLAG, name, torch.device("cpu"), fast_dtype(choose_device(None)))
+        if not hasattr(decoder := self._language.model.get_decoder(), "layers"):
+            raise UserError(f"{FLAG} {name}: its decoder has no `layers` to adapt.")
+        return Adapters(decoder, self.hparams.adapted_layers, self.hparams.rank)
+
+    @classmethod
+    def inputs_of(cls, data: Any, options: Mapping[str, Any]) -> WholeFrames:
+        return WholeFrames()
 
     def language_model(self) -> LanguageModel:
         """With the adapters, on their device."""
@@ -99,22 +108,34 @@ class GeoVlm(Module):
         seen = {name: self._see(frame) for name, frame in frames.items()}
         return [seen[one.frame.name] for one in batch], [facts_of(one) for one in batch]
 
-    def training_step(self, batch: list[Example], batch_idx: int) -> Tensor:
-        loss = self.language_model().loss(*self._prompts(batch)).mean()
+    def forward(self, examples: Sequence[Example]) -> list[str]:
+        """The alert that it words for each."""
+        return self.language_model().say(*self._prompts(examples))
+
+    def training_step(self, batch: Examples, batch_idx: int) -> Tensor:
+        loss = self.language_model().loss(*self._prompts(batch.each)).mean()
         self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=len(batch), sync_dist=True)
         return loss
 
-    def validation_step(self, batch: list[Example], batch_idx: int) -> dict[str, list[Any]]:
-        return {"loss": self.language_model().loss(*self._prompts(batch)).tolist()}
-
-    def test_step(self, batch: list[Example], batch_idx: int, dataloader_idx: int = 0) -> dict[str, list[Any]]:
-        language, (seen, facts) = self.language_model(), self._prompts(batch)
+    def score_rows(self, batch: Examples, *, testing: bool) -> tuple[pl.DataFrame, None]:
+        """A row per labelled object. One that is no road user has no alert, and nulls in those columns."""
+        language, (seen, facts) = self.language_model(), self._prompts(batch.each)
 
         def answers() -> dict[str, list[Any]]:
-            said = language.say(seen, facts)
-            passed = [one.agree_with(text) for one, text in zip(facts, said, strict=True)]
-            return {"loss": language.loss(seen, facts).tolist(), "said": said, "passed": passed}
+            found = {"loss": language.loss(seen, facts).tolist()}
+            if testing:
+                found["said"] = language.say(seen, facts)
+                found["passed"] = [one.agree_with(text) for one, text in zip(facts, found["said"], strict=True)]
+            return found
 
-        with self.network.off():
-            stock = {f"stock_{name}": column for name, column in answers().items()}
-        return {"alert": [one.sentence for one in facts]} | answers() | stock
+        found = {"alert": [one.sentence for one in facts]} | answers()
+        if not all(map(math.isfinite, found["loss"])):  # type: ignore[arg-type]
+            raise UserError(f"The model's output is not a number. Try a lower {option('lr')}.")
+        if testing:
+            with self.network.off():
+                found |= {f"stock_{name}": column for name, column in answers().items()}
+        rows = pl.DataFrame([{"split": batch.split} | one.row() for one in batch.each]).hstack(pl.DataFrame(found))
+        return rows.with_columns(pl.when(pl.col("object") != OTHER).then(pl.col(list(found)))), None
+
+    def measure(self, rows: pl.DataFrame, *, fit: bool) -> dict[str, float]:
+        return rows.select(pl.col("^(loss|passed)$").mean().fill_null(math.nan)).row(0, named=True)

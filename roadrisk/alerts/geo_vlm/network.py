@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from torch import Tensor, nn
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
+from torch import nn
 
 
 class Adapters(nn.Module):
@@ -15,23 +17,20 @@ class Adapters(nn.Module):
 
     def __init__(self, decoder: Any, layers: int, rank: int) -> None:
         super().__init__()
-        self.active = True
-        self.pairs = nn.ModuleList()
-        for linear in decoder.layers[-layers:].modules():
-            if isinstance(linear, nn.Linear):
-                down, up = nn.Linear(linear.in_features, rank, False), nn.Linear(rank, linear.out_features, False)
-                nn.init.zeros_(up.weight)
-                self.pairs.append(pair := nn.Sequential(down, up))
-                linear.register_forward_hook(lambda _, x, y, pair=pair: self._correct(pair, x[0], y))
-
-    def _correct(self, pair: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-        return y + pair(x.float()).to(y.dtype) if self.active else y
+        last = set(decoder.layers[-layers:].modules())
+        names = [name for name, part in decoder.named_modules() if part in last and isinstance(part, nn.Linear)]
+        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=names), decoder)
+        self.adapted = [part for part in decoder.modules() if isinstance(part, LoraLayer)]
+        self.pairs = nn.ModuleList(nn.Sequential(*part.lora_A.values(), *part.lora_B.values()) for part in self.adapted)
+        self.float()
 
     @contextmanager
     def off(self) -> Iterator[None]:
         """The stock model."""
-        self.active = False
         try:
+            for part in self.adapted:
+                part.enable_adapters(False)
             yield
         finally:
-            self.active = True
+            for part in self.adapted:
+                part.enable_adapters(True)

@@ -9,7 +9,6 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
-from roadrisk.callbacks.anticipation import AnticipationCallback
 from roadrisk.core.console import with_progress
 from roadrisk.datamodules.video.batches import ScoringBatch, ScoringSet
 from roadrisk.datamodules.video.motion import STILL
@@ -54,12 +53,11 @@ def rescore(module: AnticipationModule, data: ScoringSet, split: str, changes: l
     """The predictions table, with a further column of risks for each of those changes."""
     parts = []
     for index in with_progress(range(len(data)), len(data), label):
-        batch, collector = data[index], AnticipationCallback()
-        collector.collect(split, data, batch, _score(module, batch))
+        batch = data[index]
         changed = {name: CHANGES[name](module, batch) for name in changes}
-        for number, rows in enumerate(collector.parts):  # A long sample's first frames are only context.
+        for number, rows in enumerate(module.sample_rows(batch, _score(module, batch))):
             parts.append(rows.with_columns(**{n: risks[number][-len(rows) :].numpy() for n, risks in changed.items()}))
-    return pl.concat(parts).fill_nan(None)
+    return pl.concat(parts).with_columns(split=pl.lit(split)).fill_nan(None)
 
 
 def cut_short(module: AnticipationModule, data: ScoringSet, index: int) -> Iterator[tuple[float, float]]:

@@ -12,7 +12,6 @@ from roadrisk.analysis.audit.findings import Finding, once
 from roadrisk.analysis.audit.slices import by_slice
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.records import Records, Variable
-from roadrisk.experiments.severity.scoring import check_fits, fitted_on
 
 CONDITION = re.compile(
     r"weather|(?<![a-z])light|surface|road.?(type|class)|trafficway|^road$|"
@@ -29,7 +28,7 @@ class TableChecks:
     def _records(self) -> Records:
         module, stored = self.run.modules()[0], self.run.model.table
         records = self.run.reading(lambda: self.run.source().read_like(module.inputs.schema))
-        check_fits(module, self.run.source(), records)
+        module.inputs.check(self.run.source(), records)
         now = records.rows.select("id", "group", label=pl.Series(records.classes).gather(records.rows["label"]))
         if changed := len(stored.join(now, now.columns, "anti")):
             raise UserError(f"the data has changed: {changed:,} of the {len(stored):,} test rows are not as they were.")
@@ -47,7 +46,7 @@ class TableChecks:
         records, folds = self.records(), []
         for fold, module in enumerate(self.run.modules(), 1):
             tested = self._rows_of(self.run.model.table.filter(fold=fold))
-            fitted = records.rows.filter(fitted_on(module.card, self.run.source(), records))
+            fitted = records.rows.filter(module.inputs.fitted_on(module.seen, self.run.source(), records))
             folds.append((tested, fitted.join(tested, "id", "anti", maintain_order="left")))
         return folds
 

@@ -20,7 +20,6 @@ from roadrisk.datamodules.tabular.source import TableSource
 from roadrisk.experiments.config import Config
 from roadrisk.experiments.outcome import identity, labels
 from roadrisk.experiments.run_folder import RunFolder
-from roadrisk.experiments.severity.scoring import check_fits, fitted_on
 from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.devices import default_device
 from roadrisk.lightning_modules.severity.base import SeverityModule
@@ -82,9 +81,9 @@ def explain(
         raise UserError("--method deep: there are no DeepSHAP rules for this model. Use --method permutation.")
     chosen = method if method != "auto" else "deep" if module.deep_shap else "permutation"
     records = source.read_like(module.inputs.schema)
-    notes = [*records.notes, *check_fits(module, source, records), *labels(config, run)]
+    notes = [*records.notes, *module.inputs.check(source, records), *labels(config, run)]
     notes += ["Of the first fold's model."] if config.folds > 1 else []
-    seen = fitted_on(module.card, source, records)
+    seen = module.inputs.fitted_on(module.seen, source, records)
     new, known, inputs = records.rows.filter(~seen), records.rows.filter(seen), module.inputs
     if new.is_empty():
         notes.append("The model was fitted on all of these records, so also on those explained.")

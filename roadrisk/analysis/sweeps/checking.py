@@ -8,63 +8,32 @@ from roadrisk.core.console import with_progress
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import Config, as_text
-from roadrisk.experiments.fitting import new_model, read_start
+from roadrisk.experiments.task import task_of
 
 
-class _Videos:
-    def __init__(self, config: Config, source: Any, seeds: Sequence[int]) -> None:
-        from roadrisk.datamodules.video.corpus import prepare
-        from roadrisk.datamodules.video.datamodule import VideoDataModule
-        from roadrisk.datamodules.video.partition import assign_splits, join_copies
-
-        for seed in seeds:
-            videos = prepare(source, source.read(seed)).videos
-            join_copies(videos)
-            for split_of in assign_splits([video.record for video in videos], source, seed, config.folds):
-                names = ["train", "val", *["test"] * (config.folds == 1 and "test" in split_of.values())]
-                splits = {name: [v for v in videos if split_of[v.record.group] == name] for name in names}
-                VideoDataModule(source, splits, seed, 1).check_classes(names)
-        self.has_text = any(video.record.text for video in videos)
-        self.content = as_text(sorted((v.record.name, v.digest, v.record.text, repr(v.record.events)) for v in videos))
-
-    def check_model(self, config: Config, source: Any, start: Any) -> None:
-        uses_text = self.has_text and (source.text or source.text_dropout < 1)
-        new_model(config, source.frames, start).adapt(text=uses_text, gaze=False)
-
-
-class _Table:
-    def __init__(self, config: Config, source: Any, seeds: Sequence[int]) -> None:
-        from roadrisk.datamodules.tabular.partition import check_classes, split_rows
-
-        self.records, needed = source.read(), ["train", "val"] if config.model["calibrate"] else ["train"]
-        for seed in seeds:
-            folds = split_rows(self.records, source, seed, config.folds)
-            for splits in folds:
-                check_classes(self.records, splits, needed)
-        self.splits, self.content = folds[0], self.records.rows.sort("id").write_csv()
-
-    def check_model(self, config: Config, source: Any, start: Any) -> None:
-        from roadrisk.experiments.severity.learning import Learner
-
-        Learner(config, source, self.records, self.splits, self.records.variables, start).new_model()
+def _content(data: Any) -> str:
+    if data.SOURCE.task == "severity":
+        return data.records.rows.sort("id").write_csv()
+    return as_text(sorted((v.record.name, v.digest, v.record.text, repr(v.record.events)) for v in data.corpus.videos))
 
 
 def check(configs: Mapping[str, Config], seeds: Sequence[int]) -> dict[str, str]:
     """Give a digest of each variant's data. Variants with the same data options read and split it once."""
-    kinds: dict[str, Any] = {"anticipation": _Videos, "severity": _Table}
     tasks = {find_source(config.dataset).task for config in configs.values()}
-    if len(tasks) > 1 or not tasks <= kinds.keys():
+    if len(tasks) > 1 or not tasks <= {"anticipation", "severity"}:
         raise UserError(f"A sweep compares video models or severity models. This one has: {', '.join(sorted(tasks))}.")
     data_of = {label: as_text([c.dataset, c.folds, c.plain()["data"]]) for label, c in configs.items()}
     digests: dict[str, str] = {}
     for label in with_progress(sorted(configs, key=data_of.__getitem__), len(configs), "Checking the variants"):
-        config = configs[label]
         try:
-            source = find_source(config.dataset)(**config.data)
+            task = task_of(configs[label])
             if data_of[label] not in digests:
-                data = kinds[source.task](config, source, seeds)
-                digests[data_of[label]] = hashlib.sha256(data.content.encode()).hexdigest()
-            data.check_model(config, source, read_start(config.init) if config.init else None)
+                task.data.serve(task.new_model(task.data) if task.config.init or task.MODEL_FIRST else None)
+                for seed in seeds:
+                    task.data.seed = seed
+                    data = task.data.folds(task.config.folds)[0]
+                digests[data_of[label]] = hashlib.sha256(_content(data).encode()).hexdigest()
+            task.check(task.new_model(data), data)
         except UserError as error:
             raise UserError(f"{label}: {error}") from error
     return {label: digests[options] for label, options in data_of.items()}

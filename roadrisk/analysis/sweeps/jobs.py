@@ -6,13 +6,12 @@ import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from roadrisk.analysis.sweeps.folder import SweepFolder, clear, finished
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import Config, as_text, decisive
 
 # Options that leave training and validation as they are. Text and gaze do not: validation picks the checkpoint.
@@ -61,20 +60,17 @@ def jobs_left(folder: SweepFolder, configs: Mapping[str, Config], seeds: Sequenc
     return sorted(jobs, key=lambda job: job[0].log.exists())
 
 
-def _do(task: Task, wandb: str) -> None:
-    source = find_source(task.config.dataset)(**task.config.data)
+def _do(task: Task, wandb: Any) -> None:
+    from roadrisk.experiments.run import train  # A worker imports torch only once it has its device.
+
     if not (resume := task.model_of is None and any(task.out.rglob("last.ckpt"))):
         clear(task.out)
     if task.model_of is None:
-        training = import_module(
-            "roadrisk.alerts.training"
-            if source.task == "geo_context"
-            else f"roadrisk.experiments.{source.task}.training"
-        )
-        training.train(task.config, source, task.out, wandb, resume=resume)
+        train(task.config, task.out, wandb, resume=resume)
     elif finished(task.model_of):
-        retesting = import_module("roadrisk.analysis.sweeps.retesting")
-        retesting.retest(task.model_of, task.config, source, task.out, wandb)
+        from roadrisk.analysis.sweeps.retesting import retest
+
+        retest(task.model_of, task.config, task.out, wandb)
     else:
         raise UserError(f"It shares the training of {task.model_of.name}, which failed.")
 

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection, wait
 
 from roadrisk.analysis.sweeps.jobs import Job, Result, Task, do
 from roadrisk.core.console import cores, say
+from roadrisk.core.errors import UserError
 
 
 @dataclass
@@ -47,6 +48,7 @@ def _serve(pipe: Connection, seat: Seat, wandb: str, preload: str) -> None:
     multiprocessing.set_start_method(None, force=True)  # Or its loaders would be spawned too, and import all again.
     if seat.cores:
         os.sched_setaffinity(0, seat.cores)
+    UserError.names_flags = True
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, KeyboardInterrupt):
         import_module(preload)

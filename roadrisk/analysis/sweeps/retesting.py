@@ -6,29 +6,25 @@
 import json
 from pathlib import Path
 
-from roadrisk.datamodules.video.corpus import prepare
-from roadrisk.datamodules.video.partition import join_copies
-from roadrisk.datamodules.video.source import VideoSource
-from roadrisk.experiments.anticipation.scoring import notes_on, publish, score
+from roadrisk.experiments.anticipation import AnticipationTask, notes_on
 from roadrisk.experiments.config import Config
 from roadrisk.experiments.outcome import begin, labels
+from roadrisk.experiments.run import run_folds
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.experiments.tracking import Mode
 from roadrisk.lightning_modules import checkpoints
 
 
-def retest(trained: Path, config: Config, source: VideoSource, out: Path, wandb: Mode) -> None:
-    run, corpus = RunFolder(trained), prepare(source, source.read(config.seed))
-    join_copies(corpus.videos)
-    videos = {video.record.name: video for video in corpus.videos}
+def retest(trained: Path, config: Config, out: Path, wandb: Mode) -> None:
+    run, task = RunFolder(trained), AnticipationTask(config)
+    videos = {video.record.name: video for video in task.data.read(task.data.source.read(config.seed))}
     splits, metrics = (json.loads((trained / name).read_bytes()) for name in ("splits.json", "metrics.json"))
-    before = Config(**{key: value for key, value in run.config().items() if key != "when"})
-    made_anew = [*notes_on(before, corpus, None), *labels(before, None)]
-    notes = [*notes_on(config, corpus, None), *(n for n in metrics["provenance"]["notes"] if n not in made_anew)]
+    made_anew = [*notes_on(run.options()), *labels(run.options(), None)]
+    notes = [*(note for note in metrics["provenance"]["notes"] if note not in made_anew), *notes_on(config)]
+    folds = (
+        task.data.with_splits({split: [videos[n] for n in names] for split, names in fold.items() if split != "train"})
+        for fold in splits["folds"]
+    )
     with begin(config, out, wandb, notes, run) as outcome:
         outcome.folder.write("splits.json", splits)
-        stills = []
-        for fold, (path, names) in enumerate(zip(run.best_checkpoints(), splits["folds"], strict=True), 1):
-            parts = {split: [videos[name] for name in names[split]] for split in names}
-            stills += score(outcome, fold, checkpoints.load(path), source, parts)
-        publish(outcome, corpus, stills)
+        run_folds(task, outcome, zip(map(checkpoints.load, run.best_checkpoints()), folds, strict=True))

@@ -19,19 +19,22 @@ from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import Config, as_text, decisive
-from roadrisk.experiments.hardware import make_trainer
+from roadrisk.experiments.hardware import devices_of, trainer_mistakes
 
 GROUP = "WANDB_RUN_GROUP"
 
 
 def _share_out(configs: Mapping[str, Config]) -> tuple[dict[str, Config], list[Seat]]:
     """Each run gets one of the devices that `train` would use together. With one device there are no workers."""
-    trainers = [make_trainer(options) for options in {as_text(c.trainer): c.trainer for c in configs.values()}.values()]
-    if any(t.num_nodes > 1 for t in trainers) or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    trainers = [config.trainer for config in configs.values()]
+    if any(options["num_nodes"] > 1 for options in trainers) or int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UserError("A sweep runs on one machine, and starts its own processes. Start it without a launcher.")
-    if len(places := {(t.strategy.root_device.type, tuple(t.device_ids)) for t in trainers}) > 1:
+    with trainer_mistakes(any_error=True):
+        places = {tuple(devices_of(options)) for options in trainers}
+    if len(places) > 1:
         raise UserError("The variants ask for different devices. Give --trainer.accelerator and --trainer.devices.")
-    kind, devices = places.pop()
+    place = places.pop()
+    kind, devices = place[0].type, [device.index if device.index is not None else n for n, device in enumerate(place)]
     if len(devices) == 1:
         return dict(configs), []
     alone = {"devices": 1, "strategy": "auto"}

@@ -90,9 +90,9 @@ def lowest_threshold(levels: pl.DataFrame, period_s: float, allowed: int) -> tup
 def _copy_checkpoints(run: RunFolder, folder: RunFolder, threshold: float, digests: list[str]) -> None:
     for path in sorted((run.path / "checkpoints").rglob("*.ckpt")):
         checkpoint = checkpoints.read(path)
-        card = checkpoint["roadrisk"]
-        card["fitted"]["threshold"] = card["options"]["threshold"] = threshold
-        card["seen"] = sorted({*card["seen"], *digests})  # Like validation, it must not test this threshold.
+        stored = checkpoint["roadrisk"]
+        stored["fitted"]["threshold"] = stored["options"]["threshold"] = threshold
+        stored["seen"] = sorted({*stored["seen"], *digests})  # Like validation, it must not test this threshold.
         checkpoints.write(folder.path / path.relative_to(run.path), checkpoint)
 
 
@@ -134,7 +134,7 @@ def calibrate(predictor: VideoPredictor, videos: list[Footage], rate: float, out
     )
     low, high = poisson(alarms, hours)
     digests = [digest_of(footage.path) for footage in scored]
-    if known := len(set(digests).intersection(predictor.modules[0].card["seen"])):
+    if known := len(set(digests).intersection(predictor.modules[0].seen.names)):
         predictor.notes.append(f"The model was fitted on {known} of these videos, so new ones may raise more alarms.")
     if hours * rate < ENOUGH_ALARMS:
         predictor.notes.append(

@@ -1,1 +1,0 @@
-"""Running and testing video models."""

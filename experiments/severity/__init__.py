@@ -1,1 +1,0 @@
-"""Running, testing and explaining severity models."""
