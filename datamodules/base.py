@@ -32,8 +32,8 @@ class Seen:
     digest: str = ""
 
     def same_fit(self, stored: "Seen") -> bool:
-        """Format 1 has no digest. Its names decide, without those that hold a folder, since data may have moved."""
-        ours, theirs = ([name for name in seen.names if ":/" not in name] for seen in (self, stored))
+        """Format 1 has no digest. Its names decide, without those that may hold a folder, since data may have moved."""
+        ours, theirs = ([name for name in seen.names if ":" not in name] for seen in (self, stored))
         return self.digest == stored.digest if stored.digest else ours == theirs
 
 

@@ -16,6 +16,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 
 from roadrisk.core.errors import UserError, option, suggest
 from roadrisk.datamodules.base import DataModule
+from roadrisk.lightning_modules.checkpoints import start_epoch
 from roadrisk.lightning_modules.devices import gather
 from roadrisk.lightning_modules.schedules import Schedule, by_steps
 from roadrisk.lightning_modules.stored import STATE, StoredModule, seen_in
@@ -286,6 +287,9 @@ class Module(StoredModule):
                 )
             progress = checkpoint.get("progress", {})
             self.best, self._random = progress.get("best"), progress.get("random", [])
+            epochs = checkpoint["loops"]["fit_loop"]["epoch_progress"]["current"]
+            if self.trainer.max_steps > 0 and epochs["processed"] == epochs["ready"]:
+                start_epoch(checkpoint, epochs["processed"])  # With `max_steps`, Lightning would leave out an epoch.
 
     def on_train_start(self) -> None:
         if states := self._random:

@@ -66,6 +66,12 @@ def _from_format_1(checkpoint: dict[str, Any], path: Path) -> None:
             best = read(path.with_name(BEST))
             kept = {"step": best["global_step"], "weights": best["state_dict"], "fitted": best["roadrisk"]["fitted"]}
             checkpoint["progress"]["best"] = {"score": progress["best"]} | kept
-        epochs = dict.fromkeys(["ready", "started", "processed", "completed"], checkpoint["epoch"])
-        steps = {key: state for key, state in checkpoint["loops"]["fit_loop"].items() if key.endswith("optim_progress")}
-        checkpoint["loops"]["fit_loop"] = steps | {"epoch_progress": {"total": epochs, "current": epochs}}
+        start_epoch(checkpoint, checkpoint["epoch"])
+
+
+def start_epoch(checkpoint: dict[str, Any], epoch: int) -> None:
+    """Have a fit go on from the start of that epoch, with the steps taken so far."""
+    epochs = dict.fromkeys(["ready", "started", "processed", "completed"], epoch)
+    kept = ("optim_progress", "epoch_loop.state_dict")
+    steps = {key: state for key, state in checkpoint["loops"]["fit_loop"].items() if key.endswith(kept)}
+    checkpoint["loops"]["fit_loop"] = steps | {"epoch_progress": {"total": epochs, "current": epochs}}
