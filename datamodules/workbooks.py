@@ -5,9 +5,12 @@ import zipfile
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
+
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.archives import unpacking
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_GB, MAX_SPAN = 1, 50_000_000
 _FILLED_CELL = re.compile(rb'\sr="([A-Za-z]{1,7})(\d{1,10})"[^>/]{0,200}>')  # An empty one closes itself.
 
@@ -42,3 +45,19 @@ def open_workbook(path: Path) -> Any:
                 with archive.open(name) as sheet:
                     _check_span(path, sheet)
     return fastexcel.read_excel(path)
+
+
+def visible_sheets(path: Path) -> dict[str, pl.DataFrame]:
+    """Each sheet that has cells, as text from its first row on."""
+    import fastexcel
+
+    try:
+        book = open_workbook(path)
+        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
+        frames = {s.name: s.to_polars() for s in sheets if s.height and s.visible == "visible"}
+    except fastexcel.FastExcelError as error:
+        raise UserError(f"{path}: not a workbook that can be read ({str(error).splitlines()[0]}).") from error
+    if not frames:
+        raise UserError(f"{path}: is empty.")
+    text = pl.all().str.replace(r"^1899-12-3[01] ", "").fill_null("")  # A time alone comes on Excel's first day.
+    return {name: rows.select(text) for name, rows in frames.items()}

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 import polars as pl
 
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.sheets import EMPTY, HEADER_WITHIN, SEPARATORS
+from roadrisk.datamodules.sheets import EMPTY, text_header
 from roadrisk.datamodules.tabular.archives import (
     MAX_UNPACKED_GB,
     TEXT,
@@ -95,14 +95,13 @@ def _whole_rows(pieces: Iterable[bytes], line_end: bytes) -> Iterator[bytes]:
 def _identify(name: str, path: Path, head: bytes, recognise: Recogniser) -> File | None:
     wide = head.startswith((b"\xff\xfe", b"\xfe\xff"))
     line_end = "\n" if b"\n" in head else "\r"
-    lines = head.decode("utf-16" if wide else "utf-8-sig", "replace").split(line_end, HEADER_WITHIN)
-    for number, line in enumerate(lines[:HEADER_WITHIN]):
-        for separator in SEPARATORS:
-            if len(cells := line.split(separator)) > 3 and (found := recognise(name, cells)):
-                if wide:
-                    raise UserError(f"{name}: saved as UTF-16, which cannot be streamed. Save it as UTF-8.")
-                return File(name, path, found[0], separator, line_end, number, found[1])
-    return None
+    text = head.decode("utf-16" if wide else "utf-8-sig", "replace").replace(line_end, "\n").replace("\r", "")
+    separator, line, cells = text_header(path, text, lambda cells: len(cells) > 3 and bool(recognise(name, cells)))
+    if len(cells) <= 3 or not (found := recognise(name, cells)):
+        return None
+    if wide:
+        raise UserError(f"{name}: saved as UTF-16, which cannot be streamed. Save it as UTF-8.")
+    return File(name, path, found[0], separator, line_end, line - 1, found[1])
 
 
 def find_files(root: Path, recognise: Recogniser) -> tuple[list[File], list[str]]:

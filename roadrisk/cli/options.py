@@ -139,21 +139,17 @@ class Parser:
 
 def _take_lists(argv: Sequence[str], flags: Mapping[str, bool]) -> tuple[list[str], dict[str, str | None]]:
     """The other words, and the text of those flags. Words that follow one, as a shell splits them, are its items."""
-    rest, current = [], None
-    found: dict[str, str] = {}
-    for word in argv:
-        if word.startswith("--") or word in HELP:
-            flag, _, value = word.removeprefix("--").partition("=")
-            if current := flag if flag in flags else None:
-                found[flag] = f"{found[flag]},{value}" if flags[flag] and flag in found else value
-                continue
-        if current is None:
-            rest.append(word)
-        else:
-            before = found[current]
-            joins = not before or before.endswith((",", ":", "[", "{", "=")) or word.startswith(("]", "}", ",", "="))
-            found[current] = f"{before} {word}".strip() if joins else f"{before},{word}"
-    return rest, {flag: None if text in ("", "null") else text for flag, text in found.items()}
+    parser = _Peek(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser._negative_number_matcher = re.compile(r"-\d")  # -1,0,1 is a value, and not a flag.
+    for flag, adds in flags.items():
+        parser.add_argument(f"--{flag}", dest=flag, nargs="*", action="extend" if adds else "store")
+    apart = (word.split("=", 1) if word[2:].partition("=")[0] in flags else [word] for word in argv)
+    found, rest = parser.parse_known_args([word for words in apart for word in words])
+    # A comma goes between two words, unless they are parts of one item, as in `{none:` `0}`.
+    texts = {
+        flag: re.sub(r"(?<=[,:\[{=])\0|\0(?=[\]},=])", " ", "\0".join(words)) for flag, words in vars(found).items()
+    }
+    return rest, {flag: None if text in ("", "null") else text.replace("\0", ",") for flag, text in texts.items()}
 
 
 def _brief(error: Exception, dashes: str) -> str:

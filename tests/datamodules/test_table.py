@@ -121,6 +121,8 @@ def test_spellings_of_a_map_of_classes(cli, tmp_path, spelling):
         *((spelt, {"3": 60, "1+2": 120, "0": 60}) for spelt in ("3,1+2,0", "[3, [1, 2], 0]", [3.0, [1, "2"], 0])),
         ({0: 0, 1: 1, 2: 1, 3: 2, 4: 2}, {"0": 60, "1": 120, "2": 120}),
         ({False: [0, 1], True: [2, 3, 4]}, {"no": 120, "yes": 180}),
+        ((3, range(1, 3), 0), {"3": 60, "1+2": 120, "0": 60}),
+        ({"fine": (0, 1), "hurt": np.arange(2, 5)}, {"fine": 120, "hurt": 180}),
         ("0,hurt=1+2,3", {"0": 60, "hurt": 120, "3": 60}),
     ],
 )
@@ -277,6 +279,12 @@ def test_a_repeated_drop_adds_up_and_a_twice_exported_column_counts_once(cli, tm
         "light",
         "belt",
     ]
+
+
+def test_columns_are_listed_as_text_or_in_any_sequence(read):
+    rows = ROWS.rename({"mass": "mass, kg"})
+    for drop in ('date; time, "mass, kg"', ["date", "time", "mass, kg"], ("DATE", "time", "mass kg")):
+        assert names(read(rows, drop=drop)) == ["speed", "age", "light", "belt"]
 
 
 def test_small_tables_raise_no_false_alarm(read):

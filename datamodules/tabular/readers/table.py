@@ -18,7 +18,7 @@ from roadrisk.datamodules.tabular.table.formats import find_table, read_sheet
 from roadrisk.datamodules.tabular.table.guard import guard
 from roadrisk.datamodules.tabular.table.inputs import MOSTLY, Input, is_dated, read_days, read_inputs
 
-Names = Any  # A list, or text with commas.
+Names = str | Sequence[str] | None  # A list, or text with commas.
 
 
 @dataclass

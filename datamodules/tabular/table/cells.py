@@ -1,5 +1,6 @@
 """A column as text. Each distinct cell is cleaned and parsed once, however many rows have it."""
 
+import csv
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from roadrisk.core.errors import UserError, suggest
-from roadrisk.datamodules.sheets import EMPTY, column_name
+from roadrisk.datamodules.sheets import EMPTY, key
 from roadrisk.datamodules.tabular.dates import hour, without_clock, without_date
 
 # "None" is an answer in a crash table: no belt, no injury.
@@ -30,11 +31,6 @@ BLANK = [
 UNKNOWN = r"^(unknown|unk|not (known|recorded|reported|stated|available|applicable)|missing|unspecified)$"
 _POINT = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d{3})?(\.\d*)?(e[-+]?\d+)?$"
 _COMMA = r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?$"
-
-
-def key(name: object) -> str:
-    """`ageOFocc`, `AGEOFOCC` and `Age of occ.` are one column."""
-    return column_name(str(name)).replace("_", "") or str(name).strip()
 
 
 def factorise(text: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -184,18 +180,16 @@ class Sheet:
             return found
         raise UserError(f"{flag} {name}: {self.name} has no such column. {suggest(str(name), self.columns)}")
 
-    def listed(self, option: object) -> list[str]:
+    def listed(self, option: str | Iterable[object] | None) -> list[str]:
         """The names in an option: a list, or text with commas."""
-        if option is None or isinstance(option, list):
-            return [str(name) for name in option or []]
+        if option is None or (isinstance(option, Iterable) and not isinstance(option, str)):
+            return [] if option is None else [str(name) for name in option]
         text = str(option).strip()
         if self.get(text) and ("," not in text or text in self.columns):
             return [text]
-        names = (
-            name.strip(" '\"")
-            for name in re.split(r"[,;]", text.removeprefix("[").removesuffix("]") if text.startswith("[") else text)
-        )
-        return [part for name in names if name for part in ([name] if self.get(name) else self._several(name))]
+        line = " ".join(re.sub(r"^\[(.*)\]$", r"\1", text).replace(";", ",").split())
+        names = filter(None, (name.strip(" '") for name in next(csv.reader([line], skipinitialspace=True))))
+        return [part for name in names for part in ([name] if self.get(name) else self._several(name))]
 
     def _several(self, text: str) -> list[str]:
         parts = re.split(r"[+\s]+", text)

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.tabular.table.cells import Cells, key, words_of
+from roadrisk.datamodules.sheets import key
+from roadrisk.datamodules.tabular.table.cells import Cells, words_of
 
 MAX_CLASSES = 12
 MAX_OPTION = 10_000  # characters
@@ -110,7 +111,7 @@ class Target:
 
     def chosen_classes(self, option: Any) -> dict[str, list[str]]:
         """Each class with its values, from --data.classes."""
-        given = self._structure(option) if isinstance(option, str) else option
+        given = self._structure(option) if isinstance(option, str) else _as_lists(option)
         if isinstance(given, list) and any(isinstance(item, dict) for item in given):
             maps = (item if isinstance(item, dict) else {self._name(item): item} for item in given)
             given = {name: value for item in maps for name, value in item.items()}
@@ -196,6 +197,13 @@ class Target:
         for name, values in classes if names_first else classes[::-1]:
             merged.setdefault(name, []).extend(values)
         return merged
+
+
+def _as_lists(given: Any) -> Any:
+    """With a list for every tuple, range or array."""
+    if isinstance(given, Mapping):
+        return {name: _as_lists(values) for name, values in given.items()}
+    return [_as_lists(item) for item in given] if isinstance(given, Iterable) and not isinstance(given, str) else given
 
 
 def _bracketed(text: str) -> Any:

@@ -1,7 +1,6 @@
 """From a CSV, Parquet or Excel file, or a data frame, to a sheet of text."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,13 @@ import polars as pl
 from roadrisk.core.console import in_parallel
 from roadrisk.core.errors import UserError
 from roadrisk.core.files import decode
-from roadrisk.datamodules.sheets import HEADER_WITHIN, MAX_COLUMNS, SEPARATORS, lines
+from roadrisk.datamodules.sheets import MAX_COLUMNS, lines, naming, text_header, workbook_table
 from roadrisk.datamodules.tabular.archives import chunks, holds_text, streams, unpacking, visible_files
-from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, key
-from roadrisk.datamodules.workbooks import open_workbook
+from roadrisk.datamodules.tabular.table.cells import Cells, Sheet
+from roadrisk.datamodules.workbooks import WORKBOOKS
 
-PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 MAX_GB, MAX_CELLS = 1, 300_000_000
-HEAD = 2**20  # Characters in which the header is looked for.
 
 
 def find_table(root: Path) -> Path:
@@ -40,19 +38,6 @@ def find_table(root: Path) -> Path:
     return tables[0]
 
 
-def _fitness(row: Sequence[str | None], wanted: Collection[str]) -> tuple[int, int]:
-    """How like the header a row is: the wanted columns that it names, and then its cells with a letter."""
-    names = {key(cell) for cell in row if cell and re.search(r"[^\W\d]", cell)}
-    return (len(names & {key(name) for name in wanted}) if len(names) > 1 else 0), len(names)
-
-
-def _header(rows: Iterable[Sequence[str | None]], wanted: Collection[str]) -> tuple[tuple[int, int], int]:
-    """The fitness and the index of the header. A title above it has fewer cells, and a record below it no more."""
-    fitness = [_fitness(row, wanted) for row in rows] or [(0, 0)]
-    best = max(fitness)
-    return best, next(i for i, (named, cells) in enumerate(fitness) if named == best[0] and cells >= 0.7 * best[1])
-
-
 def _check_size(name: object, rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise UserError(
@@ -66,12 +51,9 @@ def _text_file(path: Path, wanted: Collection[str]) -> tuple[list[str], pl.DataF
         if len(names := [name for name, _ in streams(path, str(path))]) != 1:
             raise UserError(f"{path}: holds {len(names)} tables. Unpack it and give one, or name its --dataset.")
         (text,) = (decode(path, b"".join(chunks(name, s, MAX_GB))) for name, s in streams(path, str(path)))
-    heads = {s: list(islice(lines(path, text[:HEAD], s, strict=False), HEADER_WITHIN)) for s in SEPARATORS}
-    found = {s: _header((cells for _, cells in head), wanted) for s, head in heads.items()}
-    separator = max(found, key=lambda s: (found[s][0][0], -found[s][1] if found[s][0][1] > 2 else -HEAD, found[s][0]))
-    if not heads[separator]:
+    separator, line, header = text_header(path, text, naming(wanted))
+    if not header:
         raise UserError(f"{path}: is empty.")
-    line, header = heads[separator][found[separator][1]]
     _check_size(path, text.count("\n"), len(header))
     schema = dict.fromkeys(map(str, range(len(header))), pl.String)
     try:
@@ -92,26 +74,9 @@ def _text_file(path: Path, wanted: Collection[str]) -> tuple[list[str], pl.DataF
 
 
 def _workbook(path: Path, wanted: Collection[str]) -> tuple[list[str], pl.DataFrame, bool]:
-    """The sheet that has the wanted columns."""
-    import fastexcel
-
-    try:
-        book = open_workbook(path)
-        sheets = {name: book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names}
-        frames = {name: s.to_polars() for name, s in sheets.items() if s.height and s.visible == "visible"}
-    except fastexcel.FastExcelError as error:
-        raise UserError(f"{path}: not a workbook that can be read ({str(error).splitlines()[0]}).") from error
-    if not frames:
-        raise UserError(f"{path}: is empty.")
-    found = {name: _header(frame.head(HEADER_WITHIN).iter_rows(), wanted) for name, frame in frames.items()}
-    best = max(found, key=lambda name: found[name][0])
-    if len(alike := [name for name in found if found[name][0] == found[best][0]]) > 1 and found[best][0][0]:
-        raise UserError(f"{path}: the sheets {', '.join(alike)} each hold such a table. Put all rows on one sheet.")
-    rows, line = frames[best], found[best][1]
+    _, header, rows = workbook_table(path, naming(wanted))
     _check_size(path, *rows.shape)
-    # A time alone comes on the first day of Excel's calendar.
-    body = rows[line + 1 :].select(pl.all().str.replace(r"^1899-12-3[01] ", ""))
-    return [cell or "" for cell in rows.row(line)], body, False
+    return header, rows, False
 
 
 def read_parquet(path: Path) -> pl.DataFrame:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.sheets import column_name
-from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, factorise, key
+from roadrisk.datamodules.sheets import column_name, key
+from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, factorise
 from roadrisk.datamodules.tabular.table.inputs import is_dated
 
 _NUMBER = r"(id|ids|no|nr|nbr|num|number|ref|refno|reference|index|idx|key|uuid|guid|identifier|urn)"

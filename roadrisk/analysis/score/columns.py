@@ -5,7 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.tabular.table.cells import Cells, key
+from roadrisk.datamodules.sheets import key
+from roadrisk.datamodules.tabular.table.cells import Cells
 from roadrisk.datamodules.tabular.table.formats import PARQUET, read_parquet, read_sheet
 from roadrisk.datamodules.video.records import SPLITS
 

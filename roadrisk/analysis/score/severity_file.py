@@ -7,7 +7,8 @@ import polars as pl
 
 from roadrisk.analysis.score.columns import Columns
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.tabular.table.cells import factorise, key, words_of
+from roadrisk.datamodules.sheets import key
+from roadrisk.datamodules.tabular.table.cells import factorise, words_of
 from roadrisk.datamodules.tabular.table.classes import MAX_CLASSES, by_words
 
 PROBABILITY = re.compile(r"(?i:p|prob|proba|probability)(?:[ _.-]|(?=[A-Z][a-z]|\d))(.+)", re.DOTALL)
