@@ -1,5 +1,7 @@
 """From typed columns to numbers in [0, 1]. Everything is fitted on training rows, and is plain data."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -17,6 +19,7 @@ PRIOR_ROWS = 50  # A rare category's severity is shrunk towards the mean by this
 # Among more than MANY_VALUES categories, one has a place of its own with MANY_ROWS, or with FEW_ROWS whose severity is
 # SURE standard errors from the mean. The others share one.
 MANY_VALUES, MANY_ROWS, FEW_ROWS, SURE = 50, 200, 10, 3
+FEW_EMPTY, FEW_EMPTY_SHARE = 20, 0.02  # Below both, empty cells teach nothing, and count as unknown.
 
 
 @dataclass
@@ -28,10 +31,34 @@ class Column:
     values: list[Any]
     scaled: list[float]
     is_category: bool
-    # For a missing number, and for a category that training never saw.
+    # For a missing number, and for a category that is unknown.
     fallback: float
     # For trees: a missing value stays NaN. Only where training had some, or they would not know where to send it.
     keeps_missing: bool = False
+    # Of each category in training. A run of release 0.1.0 has none, and its categories count alike.
+    counts: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        """An unknown category joins the rare ones where those share a place, and else lies between two places."""
+        if self.is_category and len(places := Counter(self.scaled)) > 1:
+            ((shared, values),) = places.most_common(1)
+            self.fallback = shared if values > 1 else (len(places) // 2 - 0.5) / (len(places) - 1)
+
+    @property
+    def unknown_mark(self) -> float:
+        """What `apply` gives only for an unknown category, by which a model knows to try each value. Or NaN."""
+        return self.fallback if self.is_category and self.fallback not in self.scaled else math.nan
+
+    def mixture(self) -> tuple[np.ndarray, np.ndarray]:
+        """What `apply` gives for each category, and its share of the training rows."""
+        counts = np.array(self.counts or [1] * len(self.values))
+        return self.apply(pl.Series(self.values).replace(MISSING, None)), counts / counts.sum()
+
+    def unseen(self, column: pl.Series) -> pl.Series:
+        """The rows whose category is unknown. A column that was constant in training has none: no model reads it."""
+        if self.is_category and len(self.values) > 1:
+            return ~column.cast(pl.String).fill_null(MISSING).is_in(self.values)
+        return pl.repeat(False, len(column), eager=True)
 
     def apply(self, column: pl.Series) -> np.ndarray:
         return np.where(_missing(column), np.nan, self._filled(column)) if self.keeps_missing else self._filled(column)
@@ -63,6 +90,8 @@ def _fit_number(variable: Variable, column: pl.Series, scaling: Scaling) -> Colu
 
 def _fit_category(variable: Variable, column: pl.Series, label: pl.Series, scaling: Scaling) -> Column:
     rows = pl.DataFrame({"value": column.cast(pl.String).fill_null(MISSING), "label": label.cast(pl.Int64)})
+    if column.null_count() < min(FEW_EMPTY, FEW_EMPTY_SHARE * len(column)):
+        rows = rows.filter(column.is_not_null())
     mean, deviation = rows.select(mean=pl.col("label").mean(), deviation=pl.col("label").std(ddof=0)).row(0)
     found = rows.group_by("value").agg(pl.len(), pl.col("label").sum())
     count, total, present = pl.col("len"), pl.col("label"), set(found["value"])
@@ -77,8 +106,9 @@ def _fit_category(variable: Variable, column: pl.Series, label: pl.Series, scali
         found = found.sort((total + PRIOR_ROWS * mean) / (count + PRIOR_ROWS), "level", maintain_order=True)
     places = found["level"].rle_id().to_numpy()
     scaled = np.linspace(0, 1, places[-1] + 1)[places].tolist()
-    commonest = found.select(count.arg_max()).item()
-    return Column(variable.name, variable.title, found["value"].to_list(), scaled, True, scaled[commonest])
+    return Column(
+        variable.name, variable.title, found["value"].to_list(), scaled, True, 0, counts=found["len"].to_list()
+    )
 
 
 @dataclass
@@ -97,7 +127,8 @@ class Preprocessing:
             else _fit_category(v, rows[v.name], rows["label"], scaling)
             for v in variables
         ]
-        return cls([replace(c, keeps_missing=keep_missing and bool(_missing(rows[c.name]).any())) for c in columns])
+        gaps = (MISSING in c.values if c.is_category else _missing(rows[c.name]).any() for c in columns)
+        return cls([replace(c, keeps_missing=keep_missing and bool(gap)) for c, gap in zip(columns, gaps, strict=True)])
 
     def filled(self) -> "Preprocessing":
         """The same, but never giving NaN."""
@@ -116,8 +147,11 @@ class Preprocessing:
             raise UserError(f"The model needs variables that this data does not have: {', '.join(absent)}.")
         return np.column_stack([column.apply(rows[column.name]) for column in self.columns]).astype(np.float32)
 
-    def unseen(self, rows: pl.DataFrame) -> dict[str, int]:
-        """Per variable, the rows whose category training never saw. They count as the commonest."""
-        categories = (column for column in self.columns if column.is_category and len(column.values) > 1)
-        counts = {c.name: (~rows[c.name].cast(pl.String).fill_null(MISSING).is_in(c.values)).sum() for c in categories}
-        return {name: int(count) for name, count in counts.items() if count}
+
+def agrees(stored: Any, now: Any) -> bool:
+    """Whether plain data is as it was stored, apart from keys that a later release added, or derives."""
+    if isinstance(stored, dict) and isinstance(now, dict):
+        return all(key == "fallback" or agrees(value, now.get(key)) for key, value in stored.items())
+    if isinstance(stored, list) and isinstance(now, list):
+        return len(stored) == len(now) and all(map(agrees, stored, now))
+    return bool(stored == now)

@@ -10,6 +10,7 @@ from roadrisk.datamodules.tabular.rebalancing import smote
 from roadrisk.datamodules.tabular.records import Variable
 from roadrisk.datamodules.tabular.sampling import representative
 from roadrisk.datamodules.tabular.screening import screen, strongest
+from roadrisk.datamodules.tabular.unseen import unseen_in
 
 RECORDS = SimulatedTable().read()
 
@@ -56,8 +57,8 @@ def test_missing_unseen_constant_and_out_of_range_values():
         {"age": [10, 40, 90, None], "flat": [1, 7, 9, None], "void": 3, "light": ["day", "night", None, "fog"]}
     )
     fitted = Preprocessing.from_plain(Preprocessing.fit(train, variables, "range").plain())
-    assert fitted.apply(new).T.tolist() == [[0, 0.5, 1, 0.25], [0] * 4, [0] * 4, [0, 0.5, 1, 0]]
-    assert fitted.unseen(new) == {"light": 1}
+    assert fitted.apply(new).T.tolist() == [[0, 0.5, 1, 0.25], [0] * 4, [0] * 4, [0, 0.5, 1, 0.25]]
+    assert unseen_in(fitted.columns, new).to_list() == [None, None, None, "light"]
     ranked = Preprocessing.fit(train, variables, "rank")
     assert ranked.apply(train)[:, 0].tolist() == [0, 0.5, 1, 0.5] and ranked.columns[3].values == [
         "day",

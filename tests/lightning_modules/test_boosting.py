@@ -54,6 +54,22 @@ def fitted(name, rows=RECORDS.rows, variables=RECORDS.variables, **options):
     return module.eval(), given
 
 
+@pytest.mark.parametrize("name", ["xgboost", "ensemble", "decision-tree", "logistic", "naive-bayes", "mlp"])
+def test_an_unknown_category_scores_as_the_mean_of_the_known(name):
+    rng = np.random.default_rng(0)
+    vehicle = rng.choice(["car", "motorcycle"], 300, p=[0.8, 0.2])
+    label = (rng.random(300) < np.where(vehicle == "car", 0.15, 0.8)).astype(int)
+    vehicle = pl.Series(vehicle).scatter(0, None)  # One empty cell teaches nothing.
+    rows = pl.DataFrame(
+        {"vehicle": vehicle, "speed": rng.random(300), "label": label, "group": np.arange(300).astype(str)}
+    )
+    module, _ = fitted(name, rows, [Variable("vehicle", "", ()), Variable("speed", "")])
+    new = pl.DataFrame({"vehicle": ["car", "motorcycle", "motorbike", None], "speed": 0.5})
+    car, motorcycle, *unknown = module.score(module.inputs.preprocessing.apply(new))[:, 1]
+    share = (vehicle == "car").mean()
+    assert car != motorcycle and unknown == pytest.approx([share * car + (1 - share) * motorcycle] * 2, abs=1e-5)
+
+
 def numbers(width, classes):
     rng = np.random.default_rng(width)
     columns = {f"x{i}": rng.normal(size=80) if i != 1 else np.ones(80) for i in range(width)}

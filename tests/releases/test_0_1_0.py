@@ -52,6 +52,13 @@ def test_a_run_scores_as_it_did(name):
     assert_same(new, old)
 
 
+@pytest.mark.parametrize("name", ["logistic", "cnn-xgboost"])
+def test_a_stored_run_scores_an_unknown_category_between_the_known(name):
+    rows = pl.concat([pl.read_csv("new.csv")[0]] * 3).with_columns(belt=pl.Series(["belted", "none", "harness"]))
+    *known, unknown = roadrisk.load(f"runs/{name}").predict(rows)["p_slight"]
+    assert min(known) < unknown < max(known)
+
+
 @pytest.mark.parametrize("name", ["looming", "dsa-rnn", "cnn-xgboost", "geo-context"])
 def test_a_run_still_knows_what_it_has_seen(name, cli, tmp_path):
     cli("test", f"runs/{name}", QUIET, "--out", tmp_path)

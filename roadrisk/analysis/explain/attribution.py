@@ -27,7 +27,7 @@ from roadrisk.reports import page, plotting
 
 Method = Literal["auto", "deep", "permutation"]
 NAMES = {"deep": "DeepSHAP", "permutation": "permutation SHAP"}
-TOLERANCE = 0.02
+TOLERANCE, MOST_LEFT_OUT = 0.02, 0.1
 ROUNDING = 1e-4  # Of a probability. A smaller change is float32's noise.
 
 
@@ -84,7 +84,13 @@ def explain(
     notes = [*records.notes, *module.inputs.check(source, records), *labels(config, run)]
     notes += ["Of the first fold's model."] if config.folds > 1 else []
     seen = module.inputs.fitted_on(module.seen, source, records)
-    new, known, inputs = records.rows.filter(~seen), records.rows.filter(seen), module.inputs
+    inputs = module.inputs
+    marks = np.array([column.unknown_mark for column in inputs.preprocessing.columns], np.float32)
+    averaged = (inputs.preprocessing.apply(records.rows) == marks).any(axis=1)  # DeepSHAP has no rule for that mean.
+    chosen = "permutation" if averaged.mean() > MOST_LEFT_OUT else chosen
+    usable = pl.Series(~averaged | (chosen != "deep"))
+    notes += [] if usable.all() else [f"{averaged.sum():,} records with an unknown category are left out."]
+    new, known = records.rows.filter(~seen & usable), records.rows.filter(seen & usable)
     if new.is_empty():
         notes.append("The model was fitted on all of these records, so also on those explained.")
     if known.is_empty():
@@ -101,11 +107,16 @@ def explain(
 
     parts, scaled = [], filled.apply(explained)
     for i, column in enumerate(inputs.preprocessing.columns):
-        value = explained[column.name].cast(pl.String).fill_null(MISSING)
+        cells = explained[column.name]
+        value = cells.cast(pl.String).fill_null(MISSING)
         value = value if column.is_category else value.str.strip_suffix(".0")
         part = explained.select("id", variable=pl.lit(column.name), title=pl.lit(column.title), value=value)
         shares = {f"shap_{name}": found.values[:, i, k].astype(float) for k, name in enumerate(inputs.classes)}
-        parts.append(part.with_columns(scaled=scaled[:, i], is_category=column.is_category, **shares))
+        place = value.cast(pl.Float64, strict=False).fill_nan(None)
+        if column.is_category and place.null_count() > cells.null_count():  # Words stand in the model's order.
+            place = pl.Series(scaled[:, i], dtype=pl.Float64)
+        placed = pl.when(cells.is_not_null() & ~column.unseen(cells)).then(place)
+        parts.append(part.with_columns(place=placed, is_category=column.is_category, **shares))
     table = pl.concat(parts).sort("id", maintain_order=True)
     about = identity(config) | {
         "method": NAMES[chosen],
@@ -125,7 +136,7 @@ def explain(
         outputs = {f"p_{name}": found.probabilities[:, k] for k, name in enumerate(inputs.classes)}
         folder.write(
             "shap_values.csv",
-            table.drop("scaled", "is_category").join(explained.select("id", **outputs), "id", maintain_order="left"),
+            table.drop("place", "is_category").join(explained.select("id", **outputs), "id", maintain_order="left"),
         )
         folder.write("explanation.json", about | {"ranking": ranking.to_dicts()})
         effects = report.effects(table, inputs.classes[-1])

@@ -51,16 +51,20 @@ def _summary(table: pl.DataFrame, ranking: pl.DataFrame, name: str, method: str)
     figure = Figure((WIDTH, 1 + 0.36 * max(len(top), 6)))
     axes, ends = figure.subplots(), []
     for height, variable in enumerate(top["variable"]):
-        rows = table.filter(variable=variable).sort("scaled")
-        jitter = rng.uniform(-0.28, 0.28, len(rows))
-        dots = axes.scatter(rows[column], height + jitter, 9, rows["scaled"], cmap="coolwarm", vmin=0, vmax=1)
-        known = rows["value"] if rows["is_category"][0] else rows["value"].filter(rows["value"] != "Missing")
-        ends.append(f"{short(known[0], 24)} → {short(known[-1], 24)}" if len(known) else "")
+        rows = table.filter(variable=variable).with_columns(
+            height=height + rng.uniform(-0.28, 0.28, len(table) // len(ranking))
+        )
+        known, gaps = rows.drop_nulls("place").sort("place", "value"), rows.filter(pl.col("place").is_null())
+        ranks = known["place"].rank("dense").to_numpy() - 1.0
+        colours = ranks / ranks.max() if ranks.any() else np.ones(len(ranks))
+        axes.scatter(gaps[column], gaps["height"], 9, "black", marker="x", linewidths=0.5)
+        dots = axes.scatter(known[column], known["height"], 9, colours, cmap="coolwarm", vmin=0, vmax=1)
+        ends.append(" → ".join(dict.fromkeys(short(v, 24) for v in [*known["value"][:1], *known["value"][-1:]])))
     axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     axes.set_yticks(range(len(top)), [short(title) for title in top["title"]])
     axes.secondary_yaxis("right").set_yticks(range(len(top)), ends)
     axes.set(title=f"{short(name)}: {method}", xlabel=f"change in the probability of {short(name)}")
-    bar = figure.colorbar(dots, ticks=[0, 1], aspect=40, label="value, from the first named to the last")
+    bar = figure.colorbar(dots, ticks=[0, 1], aspect=40, label="value, from the first named to the last; x: missing")
     bar.set_ticklabels(["", ""])
     return figure
 
