@@ -170,6 +170,13 @@ def with_codes(folder, table, field, codes, year):
     return Fars(root=write_fars(folder, tables), features="extended").read_unlabelled().rows.gather_every(2)
 
 
+def test_a_code_of_a_newer_release_is_counted_and_unknown(tmp_path):
+    tables = changed(fars_year(), "vehicle", BODY_TYP=pl.when(pl.int_range(80) == 0).then(75).otherwise(4))
+    records = Fars(root=write_fars(tmp_path, tables)).read()
+    assert records.rows["BDYTYP"].to_list() == [None, *["Car"] * 79]
+    assert "count as unknown: BODY_TYP in 1 rows, such as [75]" in records.notes[0]
+
+
 @pytest.fixture(scope="module")
 def codebook(shared):
     book = pl.read_csv(shared / "data/fars/codebook/fars_codes_2014_2023.csv", infer_schema=False).drop_nulls("value")

@@ -137,7 +137,7 @@ def _set(column, value, rows=2):
         ),
         ("collision", _set("Accident_Index", "2.01701E+12"), "2 of 60 rows have an index", 38),
         ("collision", _set("Accident_Index", "2017010000000"), "2 of 60 rows have an index", 38),
-        ("collision", _set("Light_Conditions", "3"), "light_conditions in 2 rows, such as ['3']", 40),
+        ("collision", _set("Light_Conditions", "3", 9), "light_conditions in 9 rows, such as ['3']", 40),
         ("collision", lambda t: t.head(30), "vehicle rows without a collision: 60 in 2017", None),
         ("vehicle", lambda t: t.head(100), "too few vehicle rows: 20 in 2017", 40),
         ("collision", _set("Date", "soon"), "2 rows have a date that does not fit", 40),
@@ -217,6 +217,21 @@ def test_real_keys_that_a_spreadsheet_destroyed_are_rebuilt(shared, tmp_path):
     )
     assert len(sheffield) == 121
     assert_frame_equal(sheffield, national.join(sheffield, "id", "semi").sort("id"))
+
+
+def test_the_codes_of_a_newer_release_are_read(tmp_path):
+    first = (pl.col("accident_index") == "2017010000000") & (pl.col("vehicle_reference") == 1)
+
+    def first_vehicle(code):
+        found = changed(
+            "vehicle", lambda rows: rows.with_columns(vehicle_type=pl.when(first).then(code).otherwise("vehicle_type"))
+        )
+        records = read(write(tmp_path, found), features="extended")
+        return records.rows.filter(id="2017010000000")["vehicle_type"].item(), " ".join(records.notes)
+
+    assert first_vehicle(33) == ("Powered personal transporter", "")
+    kind, notes = first_vehicle(34)
+    assert kind is None and "count as unknown: vehicle_type in 1 rows, such as ['34']" in notes
 
 
 def test_every_code_in_the_publisher_s_guide_is_known(shared):

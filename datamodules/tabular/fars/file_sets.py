@@ -8,7 +8,7 @@ import polars as pl
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.checking import Checker, by_year
 from roadrisk.datamodules.tabular.coded import File, integer, is_blank, text
-from roadrisk.datamodules.tabular.fars.variables import CRASH, FIELDS
+from roadrisk.datamodules.tabular.fars.variables import CODES, CRASH, FIELDS
 
 FIRST_YEAR = 2010
 # Columns that only that table has together, among the thirty or so of a year's download.
@@ -62,6 +62,11 @@ def read_file(file: File, checker: Checker) -> pl.DataFrame:
             raise UserError(f"{problem}. Use NHTSA's own file.")
         checker.refuse(problem, "Mend them", "They are treated as missing")
         rows = rows.with_columns(pl.all().replace(NOT_A_NUMBER, None))
+    for name in (name for name in own if name in names and name in CODES):
+        if len(new := rows[name].filter(~rows[name].is_in(CODES[name]))):
+            found = f"{name.upper()} in {len(new):,} rows, such as {new.unique().sort()[:3].to_list()}"
+            checker.notes.append(f"{file.name}: codes that the lists lack count as unknown: {found}.")
+            rows = rows.with_columns(pl.when(pl.col(name).is_in(CODES[name])).then(name))
     rows = rows.with_columns(pl.lit(None, pl.Int32).alias(name) for name in own if name not in names)
     keys = [name for name in KEYS[file.table] if name in rows.columns]
     broken = pl.any_horizontal(pl.col(keys).is_null())

@@ -14,6 +14,16 @@ FIELDS = {
     "gvwr_from vsurcond dr_drink mod_year rollover deformed vspd_lim p_crash1",
     "person": "veh_no per_no per_typ inj_sev age air_bag rest_use drinking drugs sex seat_pos ejection",
 }
+# The codes that NHTSA has published up to 2023.
+PUBLISHED = (
+    "man_coll 0-2 6-11 98 99|rur_urb 1 2 6 8 9|weather 0-8 10-12 98 99|lgt_cond 1-9|fire_exp 0 1|valign 0-4 8 9|"
+    "impact1 0-14 18-20 55 61-63 77 81-83 98 99|speedrel 0-5 8 9|vprofile 0-6 8 9|p_crash3 0-12 15 16 98 99|"
+    "body_typ 1-17 19-22 28-34 39-42 45 48-52 55 58-68 71-73 78-99|vtrafway 0-9|gvwr_from 11-18 98 99|"
+    "vtrafcon 0-4 7-9 20 21 23 28 29 40 50 65 97-99|vsurcond 0-8 10 11 98 99|rollover 0-3 8 9|deformed 0 2 4 6-9|"
+    "p_crash1 0-17 98 99|inj_sev 0-6 8 9|air_bag 0-3 7-9 20 28 97-99|rest_use 0-8 10-12 16 17 19 20 29 96-99|"
+    "sex 1 2 8 9|seat_pos 0 11-13 18 19 21-23 28 29 31-33 38 39 41-43 48-56 98 99|ejection 0-3 7-9"
+)
+CODES = {name: list(labels(f"{codes}=")) for name, codes in (field.split(" ", 1) for field in PUBLISHED.split("|"))}
 SEVERITIES = labels("0=none|1 2=minor|3=serious|4=fatal")
 CLASSES = tuple(dict.fromkeys(SEVERITIES.values()))
 LABEL = pl.col("inj_sev").replace_strict({c: CLASSES.index(name) for c, name in SEVERITIES.items()}, default=None)

@@ -67,7 +67,7 @@ VEHICLE = {
     "vehicle_type": Field(
         labels(
             "1=Pedal cycle|2 3 4 5 23 97 103 104 105 106=Motorcycle|8 9 108 109=Car|10 11 110=Bus or minibus|19=Van|"
-            "20 21 98 113=Heavy goods vehicle|16 17 18 22 90=Other"
+            "20 21 98 113=Heavy goods vehicle|33=Powered personal transporter|16 17 18 22 90=Other"
         ),
         [99],
     ),

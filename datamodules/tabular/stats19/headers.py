@@ -87,6 +87,6 @@ def read_file(file: File, years: list[int] | None) -> pl.DataFrame:
 
 
 def invalid_values(file: File, name: str) -> list[str]:
-    """The first few cells of a column that are not among its codes."""
+    """The first cells of a column that are not among its codes."""
     cells = file.scan().filter(_code(file.table, name) == INVALID).select(text(name)).head(1000)
-    return cells.collect(engine="streaming")[name].unique(maintain_order=True)[:3].to_list()
+    return cells.collect(engine="streaming")[name].unique(maintain_order=True).to_list()

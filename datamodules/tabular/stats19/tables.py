@@ -9,6 +9,8 @@ from roadrisk.datamodules.tabular.coded import File
 from roadrisk.datamodules.tabular.stats19.codes import FIELDS
 from roadrisk.datamodules.tabular.stats19.headers import INVALID, KEYS, invalid_values, read_file
 
+RARE = 0.05  # Of the rows. So few with a code that the lists lack are of a newer release, and not a damaged file.
+
 
 class Tables(Checker):
     def table(self, files: list[File]) -> pl.DataFrame:
@@ -54,14 +56,18 @@ class Tables(Checker):
         counts = rows.select((pl.col(list(FIELDS[file.table])) == INVALID).sum()).row(0, named=True)
         if not (wrong := {name: count for name, count in counts.items() if count}):
             return rows
-        found = "; ".join(
-            f"{name} in {count} rows, such as {invalid_values(file, name)}" for name, count in wrong.items()
-        )
+        cells = {name: invalid_values(file, name) for name in wrong}
+        found = "; ".join(f"{name} in {count} rows, such as {cells[name][:3]}" for name, count in wrong.items())
         if max(wrong.values()) > len(rows) / 2:
             raise UserError(
                 f"{file.name}: has labels or other values in place of DfT's codes: {found}. Use DfT's own file."
             )
-        self.refuse(f"{file.name}: unknown codes: {found}", "Mend them", "They are treated as missing")
+        if max(wrong.values()) <= max(1, RARE * len(rows)) and all(
+            c.isdigit() for some in cells.values() for c in some
+        ):
+            self.notes.append(f"{file.name}: codes that the lists lack count as unknown: {found}.")
+        else:
+            self.refuse(f"{file.name}: unknown codes: {found}", "Mend them", "They are treated as missing")
         return rows.with_columns(pl.col(list(wrong)).replace(INVALID, None))
 
     def _dates(self, file: File, rows: pl.DataFrame) -> pl.DataFrame:
