@@ -42,5 +42,19 @@ class Records:
         """The variables that no row has a value for."""
         return [variable.name for variable in self.variables if self.rows[variable.name].null_count() == len(self.rows)]
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        """What each column is taken for: a number, category, date, time or datetime, or why it is no input."""
+        own = {plain["column"]: plain["kind"] for plain in self.schema.get("inputs", [])}
+        inputs = own or {v.name: "number" if v.categories is None else "category" for v in self.variables}
+        return inputs | {name: f"no input ({why})" for name, why in self.schema.get("left_out", {}).items()}
+
+    @property
+    def knows_crashes(self) -> bool:
+        """False for a user's table in which nothing says which rows are of one crash."""
+        if "group" not in self.schema:
+            return True
+        return bool(self.schema["group"]) and (self.schema["crashes"] or self.rows["group"].n_unique() < len(self.rows))
+
     def class_counts(self, rows: pl.DataFrame) -> dict[str, int]:
         return {name: int((rows["label"] == index).sum()) for index, name in enumerate(self.classes)}

@@ -21,6 +21,7 @@ def summarise(records: Records) -> dict[str, Any]:
             for (step, n), rest in zip(records.steps, list(left)[1:], strict=True)
         ],
         "variables": [variable.name for variable in records.variables],
+        "kinds": records.kinds,
         "lacking": records.lacking,
         "missing_values": {v.name: count for v in records.variables if (count := rows[v.name].null_count())},
         "simulated": records.simulated,
@@ -34,6 +35,12 @@ def by_class(counts: dict[str, int]) -> str:
     )
 
 
+def by_kind(kinds: dict[str, str]) -> dict[str, str]:
+    """The columns of each kind, the inputs first."""
+    order = sorted(set(kinds.values()), key=lambda kind: ("(" in kind, kind))
+    return {kind: ", ".join(name for name in kinds if kinds[name] == kind) for kind in order}
+
+
 def describe(summary: dict[str, Any]) -> str:
     rows, years, lacking = summary["rows"], summary["years"], summary["lacking"]
     lines = [f"{summary['read']:>10,} rows read"]
@@ -43,6 +50,7 @@ def describe(summary: dict[str, Any]) -> str:
         f"{rows:>10,} rows: {classes}",
         f"{len(summary['variables'])} variables" + (f"; years: {', '.join(map(str, years))}." if years else "."),
     ]
+    lines += [f"  {kind}: {names}" for kind, names in by_kind(summary["kinds"]).items()]
     if lacking:
         lines.append(f"These files lack: {', '.join(lacking)}.")
     gaps = [

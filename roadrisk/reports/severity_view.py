@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from roadrisk.datamodules.tabular.summary import by_kind
 from roadrisk.metrics.paired import FEWEST_CASES
 from roadrisk.reports.tables import View, table, verdict
 
@@ -12,6 +13,7 @@ PAPER = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "
 @dataclass
 class SeverityView(View):
     fitting: dict[str, Any]  # What the first fold's fitting found.
+    kinds: dict[str, str]  # The columns of each kind.
 
 
 def _size(cost: dict[str, float]) -> str:
@@ -49,4 +51,7 @@ def view(metrics: dict[str, Any]) -> View:
         scope += f" {_size(cost)} and {cost['ms_per_row']:.3f} ms per row on the CPU."
     few = f"fewer than {FEWEST_CASES} rows of a class" if min(classes.values()) < FEWEST_CASES else ""
     fitting = metrics["fitting"][0] if metrics.get("fitting") else {}
-    return SeverityView("severity.html", verdict(metrics, "auc", few), scope, tables, list(tables.values()), fitting)
+    kinds = by_kind(metrics.get("kinds", {}))
+    return SeverityView(
+        "severity.html", verdict(metrics, "auc", few), scope, tables, list(tables.values()), fitting, kinds
+    )

@@ -188,6 +188,12 @@ def test_a_planted_table_fault(audit, tmp_path, rows, flags, problem):
     assert having("problem", audit(table_run(tmp_path, rows, "--data.test_fraction=0.4", *flags))) == {problem}
 
 
+def test_a_table_without_a_crash_id_is_not_vouched_for(audit, tmp_path):
+    found = audit(table_run(tmp_path, crashes().drop("crash_id", "age").head(600)))
+    assert having("not_checked", found) == {"shared_crashes", "duplicate_records"}
+    assert "no column names the crash" in found["shared_crashes"]["answer"]
+
+
 def test_smote_before_the_split_finds_skill_in_noise(audit, tmp_path):
     found = audit(table_run(tmp_path, crashes(0)))
     honest, leaky = found["smote"]["evidence"]

@@ -11,6 +11,7 @@ from roadrisk.analysis.score import arrays
 from roadrisk.analysis.score.columns import Columns
 from roadrisk.analysis.score.severity_file import read_records
 from roadrisk.analysis.score.video_file import read_frames
+from roadrisk.core.errors import UserError
 
 FRAMES = "video,time_s,risk,accident_s\na,0,0.1,0.4\na,0.2,0.9,0.4\nb,0,0.2,\nb,0.2,0.3,\n"
 RECORDS = "id,label,p_slight,p_fatal\n1,slight,0.9,0.1\n2,fatal,0.4,0.6\n"
@@ -94,6 +95,12 @@ def test_numbered_classes_and_training_rows(tmp_path):
     table = read_records(columns, "2,1")
     assert table.columns[-2:] == ["p_2", "p_1"] and table["label", "predicted"].rows() == [("1", "1")]
     assert table["p_1"][0] == pytest.approx(0.7 / 0.99) and "OVERLAP: 1 groups" in columns.notes[-1]
+
+
+def test_an_order_of_classes_that_is_not_evident_is_asked_for(tmp_path):
+    columns = Columns(written(tmp_path, "label,p_grave,p_leve\nleve,0.3,0.7\ngrave,0.5,0.5\n"))
+    with pytest.raises(UserError, match="--classes grave,leve"):
+        read_records(columns, None)
 
 
 def test_the_threshold_comes_from_validation_and_never_from_the_test(scored, tmp_path):

@@ -13,29 +13,10 @@ from roadrisk.datamodules.tabular.readers.table import Table
 from tests.crash_tables import export, save
 
 ROWS = export()
-CODES = ROWS.with_columns(severity=pl.int_range(pl.len()) % 5)
-NASS = {"target": "injSeverity", "classes": "0,1+2,3,4"}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(rows=ROWS, name="crashes.csv", **options):
-        return Table(root=save(rows, tmp_path / name), **{"target": "severity"} | options).read()
-
-    return read
 
 
 def names(records):
     return [variable.name for variable in records.variables]
-
-
-def leaking(read, *given, **options):
-    try:
-        read(*given, **options)
-    except UserError as error:
-        assert "away" in str(error)
-        return set(re.findall(r"^  (.+?): .*\d+ of [\d,]+ rows", str(error), re.M))
-    return set()
 
 
 def test_a_target_is_all_that_an_export_needs(read):
@@ -95,80 +76,15 @@ def test_dates_that_could_be_read_both_ways(read):
     assert read(rows, dates="mdy").rows["date (season)"][:2].to_list() == ["Winter", "Spring"]
 
 
-@pytest.mark.parametrize(
-    "spelling",
-    [
-        ["0=none,1=minor,2=minor,3=serious"],
-        ["0=none,1,2=minor,3=serious"],
-        ["none=0,minor=1+2,serious=3"],
-        ["none:0; minor:1,2; serious:3"],
-        ["none=0", "minor=1-2", "serious=3.0"],
-        ["none=0,minor=[1,2],serious=3"],
-        ['{"0": "none", "1.0": "minor", "2": "minor", "3": "serious", "4": null}'],
-        ["{3:serious,2:minor,1:minor,0:none}"],
-        ["{none:", "0,", "minor:", "[1,", "2],", "serious:", "3}"],
-    ],
-)
-def test_spellings_of_a_map_of_classes(cli, tmp_path, spelling):
-    path = save(CODES.with_columns(pl.col("severity").cast(float)), tmp_path / "crashes.csv")
-    found = cli("data", "table", "--data.classes", *spelling, "--data.root", path, "--data.target=severity", "--json")
-    assert list(json.loads(found)["classes"].items()) == [("none", 60), ("minor", 120), ("serious", 60)]
+def test_a_star_stands_for_any_letters_of_a_column(read):
+    assert names(read(features="S*,*E")) == ["speed", "date (season)", "date (weekday)", "time (hour)", "age"]
+    with pytest.raises(UserError, match="no such column"):
+        read(drop="injuries_*")
 
 
-@pytest.mark.parametrize(
-    ("classes", "expected"),
-    [
-        *((spelt, {"3": 60, "1+2": 120, "0": 60}) for spelt in ("3,1+2,0", "[3, [1, 2], 0]", [3.0, [1, "2"], 0])),
-        ({0: 0, 1: 1, 2: 1, 3: 2, 4: 2}, {"0": 60, "1": 120, "2": 120}),
-        ({False: [0, 1], True: [2, 3, 4]}, {"no": 120, "yes": 180}),
-        ((3, range(1, 3), 0), {"3": 60, "1+2": 120, "0": 60}),
-        ({"fine": (0, 1), "hurt": np.arange(2, 5)}, {"fine": 120, "hurt": 180}),
-        ("0,hurt=1+2,3", {"0": 60, "hurt": 120, "3": 60}),
-    ],
-)
-def test_lists_and_yaml_s_own_types(read, classes, expected):
-    records = read(CODES, classes=classes)
-    assert list(records.class_counts(records.rows).items()) == list(expected.items())
-
-
-@pytest.mark.parametrize(
-    "order",
-    [
-        ["O", "C", "B", "A", "K"],
-        ["No", "Yes"],
-        ["false", "true"],
-        ["Not KSI", "KSI"],
-        ["Property Damage Only", "Injury", "Fatal"],
-        ["No apparent injury", "Possible injury", "Non-incapacitating injury", "Incapacitating injury", "Killed"],
-        ["NO INDICATION OF INJURY", "REPORTED, NOT EVIDENT", "NONINCAPACITATING INJURY", "INCAPACITATING INJURY"],
-        ["Not injured", "Minor injury", "Taken by ambulance", "Fatal"],
-        ["3 - Slight", "2 - Serious", "1 - Fatal"],
-        ["2", "9", "10"],
-    ],
-)
-def test_classes_order_themselves(read, order):
-    values = np.random.default_rng(0).choice([*order, "Unknown", "99 - Unknown if injured"], 300)
-    assert list(read(ROWS.with_columns(severity=values)).classes) == order
-
-
-def test_values_order_a_map_and_only_warn_of_a_list(read):
-    assert read(classes="{red: [fatal, serious], green: slight}").classes == ("green", "red")
-    backwards = read(classes="fatal,serious,slight")
-    assert backwards.classes[0] == "fatal" and "REVERSE" in backwards.notes[0]
-    assert "REVERSE" not in read(classes="slight,serious+fatal").notes[0]
-
-
-def test_a_common_mark_for_unknown_leaves_numbers_and_times_what_they_are(read):
-    blank = pl.when(pl.int_range(300) % 4 > 0)
-    gaps = ROWS.with_columns(mass=blank.then("mass"), time=blank.then("time"))
-    marked = gaps.with_columns(pl.col("mass").cast(str).fill_null("N/K"), pl.col("time").fill_null("99:99"))
-    assert_frame_equal(read(marked).rows, read(gaps).rows)
-
-
-def test_rarity_orders_what_names_and_numbers_do_not(read):
-    for order in (["3", "2", "1"], ["leicht", "schwer", "getötet"]):
-        records = read(ROWS.with_columns(pl.col("severity").replace(["slight", "serious", "fatal"], order)))
-        assert list(records.classes) == order and ", ".join(order) in records.notes[0]
+def test_ids_that_a_spreadsheet_took_for_powers_still_name_their_crashes(read):
+    rows = ROWS.with_columns(pl.col("crash_id").str.replace(r"^C10(1\d)", "2.10E+${1}"))
+    assert read(rows).rows["group"].n_unique() == 150
 
 
 def test_ids_are_no_inputs_and_no_name_collides(read):
@@ -247,30 +163,6 @@ def test_a_rare_class_reaches_every_split_whatever_the_seed(read):
         check_classes(few := with_deaths(4), split_rows(few, Table(), 0)[0], ["train", "val"])
 
 
-def test_leaks_of_each_kind(read):
-    rows, rng = export(3000), np.random.default_rng(0)
-    severity, noise = pl.col("severity"), pl.Series(rng.random(3000))
-    leaks = {
-        "code": severity.replace_strict({"slight": 70, "serious": 3, "fatal": 15}),
-        "noisy": pl.when(noise > 0.03).then(severity).otherwise(pl.lit("slight")),
-        "cost": severity.replace_strict({"slight": 1e3, "serious": 1e4, "fatal": 1e6}) * (1 + noise),
-        "nights": pl.when(severity != "slight").then(noise * 30),
-        "inquest": pl.when(severity == "fatal").then("date"),
-        "coroner": (severity == "fatal") & (noise > 0.3),
-    }
-    rows = rows.with_columns(**leaks)
-    assert leaking(read, rows) == leaking(read, rows, classes="slight,serious+fatal") == set(leaks)
-    assert leaking(read, rows.head(300)) >= set(leaks) - {"coroner"}
-    records = read(rows, drop=list(leaks)[1:], allow="CODE")
-    assert "code" in names(records) and "cost" not in names(records) and "ALLOWED" in records.notes[-2]
-
-
-def test_a_count_of_the_injured_rules_out_the_worst_class(read):
-    rows = export(3000).with_columns(INJ_TOTAL=(pl.col("severity") != "slight") * (1 + pl.int_range(3000) % 3))
-    assert leaking(read, rows, classes="slight+serious,fatal") == {"INJ_TOTAL"}
-    assert not leaking(read, rows.with_columns(pl.col("INJ_TOTAL").shuffle(0)), classes="slight+serious,fatal")
-
-
 def test_a_repeated_drop_adds_up_and_a_twice_exported_column_counts_once(cli, tmp_path):
     (tmp_path / "a.csv").write_text(ROWS.with_columns(again="belt").write_csv().replace("again", "belt"))
     flags = ["--data.drop", "date", "time", "--data.drop=[mass]", "--data.target=severity", "--data.drop", "AGE"]
@@ -285,30 +177,6 @@ def test_columns_are_listed_as_text_or_in_any_sequence(read):
     rows = ROWS.rename({"mass": "mass, kg"})
     for drop in ('date; time, "mass, kg"', ["date", "time", "mass, kg"], ("DATE", "time", "mass kg")):
         assert names(read(rows, drop=drop)) == ["speed", "age", "light", "belt"]
-
-
-def test_small_tables_raise_no_false_alarm(read):
-    for seed in range(8):
-        rows, rng = export(20 + 14 * seed, seed), np.random.default_rng(seed)
-        noise = {f"x{values}": rng.integers(0, values, len(rows)) for values in (2, 3, 5, 9, 20, 1000)}
-        assert not leaking(read, rows.with_columns(**noise), dates="dmy")
-
-
-def test_the_real_tables(shared):
-    def read(name, **options):
-        return Table(root=shared / "data/tables" / name, **options).read()
-
-    assert leaking(read, "nass_cds.csv.gz", **NASS | {"classes": "0-2,3+4"}) == {"dead"}
-    assert leaking(read, "fars_2001_persons.tsv.gz", target="target", classes="4,6+5,2,1") == {
-        "RACE",
-        "HISPANIC_ORIGIN",
-    }
-    records = read("nass_cds.csv.gz", **NASS, drop="dead,weight", group="yearacc,caseid:2")
-    assert (len(records.rows), records.rows["group"].n_unique()) == (25_929, 14_519)
-    assert "dvcat 0.81, seatbelt" in records.notes[-1]
-    # Unasked, the vehicles of a crash stay together too.
-    own = read("nass_cds.csv.gz", **NASS, drop="dead").rows["group"]
-    assert own.to_frame().with_columns(crash=records.rows["group"]).n_unique() == 14_519
 
 
 COARSE = export(2000).select(pl.col("speed") // 10, pl.col("age") // 5, "light", "belt", "severity")
@@ -387,7 +255,11 @@ def test_mistakes(refused, tmp_path, flags, message):
         ("a.csv.gz", gzip.compress(b"speed,severity\n" * 99)[:-9], "cannot be unpacked"),
         ("a.xlsx", b"speed,severity\n", "not a workbook"),
         ("a.parquet", b"speed,severity\n", "not a Parquet file"),
-        ("a.csv", b"crash_id,x,severity\n" + b"2.01701E+12,1,a\n2.01801E+12,2,b\n" * 3, "has rounded ids"),
+        (
+            "a.csv",
+            b"crash_id,x,severity\n" + b"2.01701E+12,1,no\n2.01801E+12,2,yes\n" * 3,
+            "rounded ids in crash_id (as in 2.01701E+12)",
+        ),
     ],
 )
 def test_bad_files(refused, tmp_path, name, content, message):

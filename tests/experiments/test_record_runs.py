@@ -115,3 +115,14 @@ def test_stats19_without_a_severity(tmp_path):
     tables["vehicle"] = tables["vehicle"].drop("age_of_driver")
     with pytest.raises(UserError, match="do not have: age_of_driver"):
         predictor.predict(stats19_files.write(tmp_path / "c", tables))
+
+
+def test_unknown_categories_are_named_and_marked_and_a_foreign_column_is_refused(run, refused, tmp_path):
+    model = SeverityPredictor(RunFolder(run))
+    scores = model.predict(ROWS.head(3).with_columns(belt=pl.Series(["none", "harness", None])))
+    assert scores["unknown"].to_list() == [None, "belt", "belt"] and "'harness'" in model.notes[-1]
+    recoded = save(ROWS.with_columns(pl.col("belt").replace(["belted", "none"], [1, 2])), tmp_path / "recoded.csv")
+    for command in (["predict", run, recoded], ["test", run, "--data.root", recoded]):
+        message = refused(*command, "--out", tmp_path / "out")
+        assert "belt in 300 rows" in message and "'2'" in message and "'belted'" in message
+    assert "<td>category</td><td>light, belt, lanes</td>" in (run / "report.html").read_text()

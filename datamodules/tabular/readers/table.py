@@ -1,8 +1,10 @@
 """A user's own table of crashes: one row per record, and one column for the outcome."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +13,7 @@ import polars as pl
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.records import Records
 from roadrisk.datamodules.tabular.source import TableSource
-from roadrisk.datamodules.tabular.table import identity, leaks, overlap
+from roadrisk.datamodules.tabular.table import identity, overlap
 from roadrisk.datamodules.tabular.table.cells import Cells, Sheet
 from roadrisk.datamodules.tabular.table.classes import Target, order_note
 from roadrisk.datamodules.tabular.table.formats import find_table, read_sheet
@@ -19,6 +21,7 @@ from roadrisk.datamodules.tabular.table.guard import guard
 from roadrisk.datamodules.tabular.table.inputs import MOSTLY, Input, is_dated, read_days, read_inputs
 
 Names = str | Sequence[str] | None  # A list, or text with commas.
+OUTCOME_NAME = re.compile(r"dead|death|died|fatal|kill|deceas|injur|sever|hospital|surviv", re.IGNORECASE)
 
 
 @dataclass
@@ -30,17 +33,18 @@ class Table(TableSource):
         classes: The target's values from least to most severe, as 0,1+2,3 or slight=0+1,severe=2+3. Others are
             left out.
         features: The input columns. Default: all but ids and free text.
-        drop: Columns that are not inputs.
+        drop: Columns that are not inputs. In any list of columns, * stands for any letters.
         allow: Columns that stay inputs although they seem to give the outcome away.
         categories: Columns whose numbers are codes, and not amounts.
+        numbers: Columns whose numbers are amounts as they stand, although they look like codes.
         group: The columns that together name a crash. caseid:2 is the first two parts of caseid. Default: a crash id.
         id: The column that names a record. Default: an id column, or the row's number.
         year: The column with the crash's year or date. Default: the one whose name says so.
         dates: Whether 01/02/2024 has the day or the month first, where no date in the column shows it.
     """
 
-    LISTS = ("classes", "features", "drop", "allow", "categories", "group")
-    ADDING = ("drop", "allow", "categories")
+    LISTS = ("classes", "features", "drop", "allow", "categories", "numbers", "group")
+    ADDING = ("drop", "allow", "categories", "numbers")
 
     target: str | None = None
     classes: Any = None
@@ -48,6 +52,7 @@ class Table(TableSource):
     drop: Names = None
     allow: Names = None
     categories: Names = None
+    numbers: Names = None
     group: Names = None
     id: str | None = None
     year: str | None = None
@@ -56,7 +61,7 @@ class Table(TableSource):
     def read(self) -> Records:
         sheet = self._sheet()
         target = Target(sheet.find("--data.target", self.target))
-        classes, why = target.own_classes() if self.classes is None else (target.chosen_classes(self.classes), None)
+        classes = target.own_classes() if self.classes is None else target.chosen_classes(self.classes)
         if empty := [name for name, words in classes.items() if not any(target.counts[word] for word in words)]:
             raise UserError(
                 f"--data.classes: no row is of the class {empty[0]}. {target.cells.name} has: {target.listing()}."
@@ -68,7 +73,7 @@ class Table(TableSource):
             if MOSTLY <= dated.mean() < 1:
                 steps.append((f"without a year in {schema['year']}", int((~dated).sum())))
                 sheet, numbers = sheet.where(dated), numbers[dated]
-        notes.insert(0, order_note(classes, why))
+        notes.insert(0, order_note(classes))
         schema |= {"classes": classes, "classes_option": str(self.classes)}
         records = self._records(sheet, numbers, schema, steps, notes)
         records.notes.append(_grouping(records))
@@ -109,7 +114,7 @@ class Table(TableSource):
         sheet = read_sheet(find_table(self.root), [self.target] if self.target else [])
         if self.target is None:
             few = [cells for cells in sheet.columns.values() if 2 <= cells.distinct <= 12]
-            likely = [f"\n  {c.name}: {Target(c).listing()}" for c in few if leaks.OUTCOME_NAME.search(c.name)]
+            likely = [f"\n  {c.name}: {Target(c).listing()}" for c in few if OUTCOME_NAME.search(c.name)]
             raise UserError(
                 f"--data.target is missing: name the column with the severity. {sheet.name} has {sheet.rows:,} rows "
                 f"of: {', '.join(sheet.columns)}.{''.join(likely)}"
@@ -119,17 +124,25 @@ class Table(TableSource):
         return sheet
 
     def _named(self, sheet: Sheet, option: str) -> list[str]:
-        return [sheet.find(f"--data.{option}", name).name for name in sheet.listed(getattr(self, option))]
+        found = []
+        for name in sheet.listed(getattr(self, option)):
+            wild = "*" in name and name not in sheet.columns
+            matches = [c for c in sheet.columns if wild and fnmatchcase(c.lower(), name.lower().replace("[", "[[]"))]
+            matches = [column for column in matches if sheet.columns[column] is not sheet.get(self.target)]
+            found += matches or [sheet.find(f"--data.{option}", name).name]
+        return found
 
     def _choose(self, sheet: Sheet) -> tuple[dict[str, Any], list[str]]:
         """What each column is for, and notes that say so."""
         target = sheet.find("--data.target", self.target).name
-        features, dropped, codes = (self._named(sheet, option) for option in ("features", "drop", "categories"))
+        features, dropped = self._named(sheet, "features"), self._named(sheet, "drop")
+        kinds = dict.fromkeys(self._named(sheet, "numbers"), "number")
+        kinds |= dict.fromkeys(self._named(sheet, "categories"), "category")
         if target in features:
             raise UserError(f"--data.features: {target} is the target, and cannot be an input.")
         others = {name: cells for name, cells in sheet.columns.items() if name != target}
         ids = [cells for cells in others.values() if identity.is_id(cells)]
-        ids = [cells for cells in ids if cells.name not in features + codes or identity.is_crash_id(cells)]
+        ids = [cells for cells in ids if cells.name not in [*features, *kinds] or identity.is_crash_id(cells)]
         record = sheet.find("--data.id", self.id) if self.id else identity.record_id(ids)
         group = sheet.listed(self.group) or identity.own_group(ids, record)
         keys = [sheet.find("--data.group", identity.group_column(sheet, name)[0]) for name in group]
@@ -138,17 +151,18 @@ class Table(TableSource):
         inputs, left_out = [], {}
         for name, cells in others.items():
             if name in dropped or (features and name not in features):
+                left_out[name] = "not chosen"
                 continue
             if name in id_names and not features:
                 left_out[name] = "an id"
                 continue
-            found = Input.of(cells, self.dates, is_category=name in codes)
-            if why := None if features or name in codes else _useless(cells, found):
+            found = Input.of(cells, self.dates, kinds.get(name))
+            if why := None if features or name in kinds else _useless(cells, found):
                 left_out[name] = why
             else:
                 inputs.append(found)
-        reasons = ", ".join(f"{name} ({why})" for name, why in left_out.items())
         if not inputs:
+            reasons = ", ".join(f"{name} ({why})" for name, why in left_out.items())
             raise UserError(f"{sheet.name}: no column is left as an input. Left out: {reasons or 'none'}.")
         if twice := [name for name, count in Counter(n for found in inputs for n in found.names).items() if count > 1]:
             raise UserError(f"{sheet.name}: two columns would both give the input {twice[0]}. Rename or drop one.")
@@ -158,13 +172,12 @@ class Table(TableSource):
         year = sheet.find("--data.year", self.year) if self.year else identity.year_column(sheet, dated)
         if self.split == "year" and not year:
             raise UserError("--data.split year: no column has the crash's year or date. Name it with --data.year.")
-        schema = {"inputs": [asdict(found) for found in inputs], "group": group}
+        schema = {"inputs": [asdict(found) for found in inputs], "group": group, "left_out": left_out}
         spoken_for = id_names | {found.column for found in inputs}
         schema["others"] = [name for name in others if name not in spoken_for]
         schema["crashes"] = bool(self.group) or any(map(identity.is_crash_id, keys))
         schema |= {"id": record and record.name, "year": year and year.name}
-        notes = [f"The year is that of {year.name}."] if year and self.split == "year" else []
-        return schema, notes + ([f"Not inputs: {reasons}."] if reasons else [])
+        return schema, [f"The year is that of {year.name}."] if year and self.split == "year" else []
 
     def _years(self, cells: Cells | None, rows: int) -> pl.Series:
         if cells is None:
@@ -208,7 +221,7 @@ def _catalogue(records: Records) -> pl.DataFrame:
 
 def _grouping(records: Records) -> str:
     rows, crashes, group = len(records.rows), records.rows["group"].n_unique(), ",".join(records.schema["group"])
-    if group and (records.schema["crashes"] or crashes < rows):
+    if records.knows_crashes:
         return f"The rows form {crashes:,} crashes by {group}, and a split keeps each whole."
     copies = f", but for {rows - crashes:,} that repeat another" if crashes < rows else ""
     return f"Each row counts as a crash of its own{copies}. If several rows share one, name its id with --data.group."

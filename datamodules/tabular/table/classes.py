@@ -2,10 +2,11 @@
 
 import difflib
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import yaml
@@ -24,7 +25,7 @@ RANKS = [
     (r"\bnon?\W?incapac|\bnot incapac|\bnon?\W?disabl|^b$|\bmoderate|\bmedium", 3),
     (r"\b(non?|not)\W?(evident|visible)", 1),
     (r"\bevident|\bvisible", 3),
-    (r"\b(non?|not)\W?(fatal|ksi|serious|severe|killed|dead)|\balive|\bsurviv|^other$|^rest$", 1.5),
+    (r"\b(non?|not)\W?(fatal|ksi|serious|severe|killed|dead)|\balive|\bsurviv", 1.5),
     (r"\bpossible|\bcomplain|^c$", 1),
     (r"\b(slight|minor|light|low|mild)", 2),
     (r"\b(serious|severe|incapac|disabl|major|grave|hospital|high|ksi)|^a$", 5),
@@ -33,6 +34,11 @@ RANKS = [
     (r"\binjur|\bhurt|^(yes|true|y)$", HURT),
 ]
 _ARROW = r"\s*(?:=>?|->|:)\s*"
+NOBODY_HURT = r"\b(sem|sin|sans|senza|ohne|kein\w*|zonder|utan|bez)\b|ill?es[oa]|indemne|unverletzt"
+# While an option is split, these stand in for the signs within a value, as in "Reported, not evident".
+SIGNS = ",;<=>:+|[]{}"
+HIDDEN = "".join(chr(0xE000 + i) for i in range(len(SIGNS)))
+HIDE, SHOW = str.maketrans(SIGNS, HIDDEN), str.maketrans(HIDDEN, SIGNS)
 TRUTHS = (("no", "false", "n", "0"), ("yes", "true", "y", "1"))
 
 
@@ -43,6 +49,8 @@ def _rank(name: str) -> float | None:
 
 def by_words(names: Sequence[str]) -> list[str] | None:
     ranks = {name: rank for name in names if (rank := _rank(name)) is not None}
+    if len(names) == 2:  # Beside more classes, "other" could stand anywhere.
+        ranks |= {name: 1.5 for name in names if name.lower() in ("other", "rest")}
     return sorted(names, key=ranks.__getitem__) if len(set(ranks.values())) == len(names) else None
 
 
@@ -58,10 +66,27 @@ def _by_values(classes: Mapping[str, Sequence[str]]) -> list[str] | None:
     return order if len(order) == len(classes) else None
 
 
-def order_note(classes: Mapping[str, Sequence[str]], why: str | None) -> str:
+def evident_order(counts: Mapping[str, int]) -> list[str] | None:
+    """Known words; 0 and 1; or 0 to 2 or 3 with none commoner than the last. Other numbers may run either way."""
+    order = _by_numbers(list(counts)) or []
+    falling = len(order) <= 4 and all(counts[a] >= counts[b] for a, b in pairwise(order))
+    from_zero = order == [str(n) for n in range(len(counts))] and (falling or len(order) == 2)
+    return order if from_zero else by_words(list(counts))
+
+
+def _likely_order(counts: Mapping[str, int]) -> list[str]:
+    """For the user to check. Numbers end at a gap, or after KABCO's five, since later ones mostly mean unknown."""
+    if (order := _by_numbers(list(counts))) and all(re.fullmatch(r"-?\d+", word) for word in order):
+        order = [word for word in order if int(word) >= 0]
+        run = [word for i, word in enumerate(order[:5]) if int(word) == int(order[0]) + i]
+        order = run if len(run) > 1 else order
+    if order:
+        return order[::-1] if counts[order[0]] == min(counts[word] for word in order) else order
+    return sorted(counts, key=lambda word: (not (_rank(word) == 0 or re.search(NOBODY_HURT, word)), -counts[word]))
+
+
+def order_note(classes: Mapping[str, Sequence[str]]) -> str:
     note = f"Classes from least to most severe: {', '.join(classes)}."
-    if why:
-        return f"{note} They are ordered by {why}; --data.classes changes that."
     if _by_values(classes) == list(classes)[::-1]:
         return f"{note} Their values say the REVERSE: --data.classes starts with the least severe."
     return note
@@ -85,8 +110,8 @@ class Target:
         found = ", ".join(f"{self.shown[word][:40]} ({self.counts[word]:,})" for word in words[: MAX_CLASSES + 3])
         return (found or "no value") + (", ..." if len(words) > MAX_CLASSES + 3 else "")
 
-    def own_classes(self) -> tuple[dict[str, list[str]], str]:
-        """A class for each value, and what ordered them."""
+    def own_classes(self) -> dict[str, list[str]]:
+        """A class for each value, where their order is evident."""
         known = self.cells.known & ~self.cells.lower.str.contains(r"\bunknown\b|\bnot (known|reported|recorded|stated)")
         words = list(dict.fromkeys(self.cells.words.filter(known)))
         if not 2 <= len(words) <= MAX_CLASSES:
@@ -94,20 +119,25 @@ class Target:
                 f"--data.target {self.cells.name}: has {len(words):,} values, and a target needs 2 to {MAX_CLASSES}. "
                 f"Found: {self.listing()}. Name another column, or merge values with --data.classes."
             )
-        if order := by_words(words):
-            why = "their names"
-        elif order := _by_numbers(words):
-            why, counts = "their numbers", [self.counts[word] for word in order]
-            if order[0] == "1" and counts == sorted(counts) and 2 * counts[0] < counts[-1]:
-                order, why = order[::-1], "their numbers, downwards since 1 is the rarest"
-        else:
-            ranks = {word: rank for word in words if (rank := _rank(word)) is not None}
-            ranks = ranks if 2 * len(ranks) >= len(words) else {}
-            order = sorted(words, key=lambda word: (ranks.get(word, HURT), -self.counts[word], word))
-            why = "their names, and else by how rare they are" if ranks else "how rare they are"
+        counts = {word: self.counts[word] for word in words}
+        if not (order := evident_order(counts)):
+            likely = _likely_order(counts)
+            others = [word for word in words if word not in likely]
+            raise UserError(
+                f"--data.target {self.cells.name}: its values do not say which is more severe, or whether one means "
+                f"unknown: {self.listing()}.\nList the classes from least to most severe; other values are left out. "
+                f"Check this guess{f', which leaves out {self.listing(others)}' if others else ''}:\n"
+                f"  --data.classes {shlex.quote(','.join(self.shown[word] for word in likely))}"
+            )
         if set(order) <= {*TRUTHS[0], *TRUTHS[1]} and re.search("surviv|alive|unhurt|uninjured", key(self.cells.name)):
-            order, why = order[::-1], "the column's name"
-        return {self.shown[word]: [word] for word in order}, why
+            order = order[::-1]
+        return {self.shown[word]: [word] for word in order}
+
+    def _hiding(self, text: str) -> str:
+        signed = (word for word in self.counts if set(word) & set(SIGNS) and re.search(r"[^\W\d]", word))
+        for word in sorted(signed, key=len, reverse=True)[: 10 * MAX_CLASSES]:
+            text = re.sub(re.escape(word), lambda found: found[0].translate(HIDE), text, flags=re.IGNORECASE)
+        return text
 
     def chosen_classes(self, option: Any) -> dict[str, list[str]]:
         """Each class with its values, from --data.classes."""
@@ -155,26 +185,26 @@ class Target:
             return "+".join(self._name(part, own=own) for part in item)
         if isinstance(item, bool):  # YAML reads no and yes as truth values.
             return TRUTHS[item][0] if own else self._values(item)[0]
-        text = str(item).strip()
+        text = str(item).translate(SHOW).strip()
         return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
     def _values(self, item: Any) -> list[str]:
         """The values that an item stands for: itself, a list, 1+2 or 1-3."""
         if isinstance(item, list):
             return [word for part in item for word in self._values(part)]
-        (word,) = words_of([item])
+        (word,) = words_of([str(item).translate(SHOW)])
         if word in self.counts:
             return [word]
         if truths := next((some for some in TRUTHS if word in some[:2]), None):
             return [truth for truth in truths if truth in self.counts] or [truths[0]]
         if span := re.fullmatch(r"(\d{1,4}) ?(?:-|\.\.) ?(\d{1,4})", word):
             return [str(value) for value in range(int(span[1]), int(span[2]) + 1)]
-        parts = [part for part in re.split(r"[+|,]", str(item)) if part.strip()]
+        parts = [part.strip(" '\"") for part in re.split(r"[+|,]", self._hiding(str(item))) if part.strip()]
         return self._values(parts) if len(parts) > 1 else [word]
 
     def _structure(self, text: str) -> Any:
         """A list or a map, from JSON, YAML, or items with commas between them."""
-        text = text.strip()
+        text = self._hiding(text.strip())
         if len(text) > MAX_OPTION or text.count("[") + text.count("{") > 10 * MAX_CLASSES:
             raise UserError(
                 f"--data.classes: longer than the limit of {MAX_OPTION:,} characters, or nested too deeply."

@@ -1,6 +1,6 @@
 """The leak guard: what the user is told about each input's strength."""
 
-import re
+import shlex
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.records import Records
@@ -27,8 +27,8 @@ def guard(where: str, outcome: Cells, records: Records, dropped: list[str], allo
     leaking = {columns[name]: found[name].evidence for name in ranked if found[name].evidence}
     if refused := [name for name in leaking if name not in allowed]:
         evidence = "".join(f"\n  {name}: {leaking[name]}." for name in refused)
-        flags = [",".join([*given, *refused]) for given in (dropped, allowed)]
-        drop, allow = (names if re.fullmatch(r"[\w,.-]+", names) else repr(names) for names in flags)
+        quoted = ([f'"{name}"' if "," in name else name for name in (*given, *refused)] for given in (dropped, allowed))
+        drop, allow = (shlex.quote(",".join(names)) for names in quoted)
         raise UserError(
             f"{where}: these columns give {target.cells.name} away.{evidence}\n"
             f"Leave them out with --data.drop {drop}. If they are known before the outcome is, keep them with "

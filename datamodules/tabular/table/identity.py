@@ -10,7 +10,7 @@ import polars as pl
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.sheets import column_name, key
 from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, factorise
-from roadrisk.datamodules.tabular.table.inputs import is_dated
+from roadrisk.datamodules.tabular.table.inputs import has_unit, is_dated
 
 _NUMBER = r"(id|ids|no|nr|nbr|num|number|ref|refno|reference|index|idx|key|uuid|guid|identifier|urn)"
 _CRASH = r"(crash|accident|acc|acci|collision|coll|case|incident|report|event|occurrence|unfall)"
@@ -54,7 +54,7 @@ def _are_references(cells: Cells) -> bool:
     if cells.distinct < FEWEST or not _many(cells):
         return False
     long = (cells.numbers >= 1e7).fill_null(cells.values.str.contains(r"^\S*\d{4}\S*$"))
-    return cells.count(long) >= 0.99 * cells.count(cells.known) and not is_dated(cells)
+    return cells.count(long) >= 0.99 * cells.count(cells.known) and not is_dated(cells) and not has_unit(cells)
 
 
 def is_id(cells: Cells) -> bool:
@@ -106,16 +106,24 @@ def group_column(sheet: Sheet, name: str) -> tuple[str, int | None]:
     return (part[1], int(part[2])) if part else (name, None)
 
 
+def _check_rounding(sheet: Sheet, cells: Cells) -> None:
+    """A spreadsheet makes 2.01701E+12 of a long id, and 2.10E+207 of 21E0206. Only the first merges many crashes."""
+    rounded = cells.lower.str.contains(r"^\d[.,]\d{1,5}e\+\d+$").fill_null(False)
+    rows, ids = cells.count(rounded), int(rounded.sum())
+    usual = max(1, (cells.filled - rows) / max(1, cells.distinct - ids))
+    if rows > cells.filled / 10 and rows > 2 * usual * ids:
+        raise UserError(
+            f"{sheet.name}: a spreadsheet has rounded ids in {cells.name} (as in {cells.values.filter(rounded)[0]}), "
+            "so its crashes cannot be told apart. Export the column as text, or name another with --data.group."
+        )
+
+
 def crash_names(sheet: Sheet, group: Sequence[str]) -> pl.Series:
     """Null for a row that lacks any part."""
     parts = []
     for name, count in (group_column(sheet, name) for name in group):
         cells = sheet.find("--data.group", name)
-        if cells.lower.str.contains(r"^\d[.,]\d{1,5}e\+\d\d$").any():
-            raise UserError(
-                f"{sheet.name}: a spreadsheet has rounded ids in {cells.name} (as in 2.01701E+12), so its crashes "
-                "cannot be told apart. Export the column as text, or name another with --data.group."
-            )
+        _check_rounding(sheet, cells)
         parts.append(cells.spread(_leading_parts(cells, count)) if count else names_of(cells))
     return (
         pl.select(pl.concat_str(parts, separator=":")).to_series()

@@ -1,7 +1,7 @@
 """What kind of values a column has, and the variables that it becomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -10,7 +10,9 @@ from roadrisk.datamodules.sheets import column_name
 from roadrisk.datamodules.tabular import dates
 from roadrisk.datamodules.tabular.expressions import category, number
 from roadrisk.datamodules.tabular.records import Variable
+from roadrisk.datamodules.tabular.table.amounts import amounts, are_codes, unit_of, unknown_codes
 from roadrisk.datamodules.tabular.table.cells import Cells, Sheet
+from roadrisk.datamodules.tabular.unseen import FEWEST_ROWS
 
 RESERVED = ("id", "group", "year", "label", "split")  # The columns of `Records`, and of the predictions.
 MOSTLY = 0.9  # Of a column's cells decide its kind.
@@ -85,6 +87,10 @@ def _numeric_kind(cells: Cells) -> str:
     return "number" if value.n_unique() > FEW_VALUES or value.count() == cells.known.sum() else "category"
 
 
+def has_unit(cells: Cells) -> bool:
+    return bool(unit := unit_of(cells)) and _mostly(cells, amounts(cells, unit).is_not_null())
+
+
 def _kind(cells: Cells) -> str:
     if _mostly(cells, cells.numbers.is_not_null()):
         return _numeric_kind(cells)
@@ -111,15 +117,23 @@ class Input:
     # Its variable's name, or the start of its variables' names.
     name: str
     order: str | None = None
+    # Of a number: its unit, and the codes that mean unknown.
+    unit: str | None = None
+    unknown: list[float] = field(default_factory=list)
 
     @classmethod
-    def of(cls, cells: Cells, order: str | None, *, is_category: bool) -> "Input":
-        kind, name = "category" if is_category else _kind(cells), cells.name.lstrip("^*")
+    def of(cls, cells: Cells, order: str | None, given: str | None) -> "Input":
+        """`given` is the kind that the user chose."""
+        unit = unit_of(cells) if given != "category" and has_unit(cells) else None
+        kind, name = given or ("number" if unit else _kind(cells)), cells.name.lstrip("^*")
+        if kind == "number" and not (given or unit) and are_codes(cells):
+            kind = "category"
+        unknown = unknown_codes(amounts(cells, unit), cells.counts) if kind == "number" and not given else []
         if kind == "date":
             order = read_days(cells, order, "--data.dates")[1]
             kind = "datetime" if read_hours(cells, alone=False).drop_nulls().n_unique() > 1 else kind
         name = f"{name} (column)" if name in RESERVED or not name else name
-        return cls(cells.name, kind, name, order if kind.startswith("date") else None)
+        return cls(cells.name, kind, name, order if kind.startswith("date") else None, unit, unknown)
 
     @property
     def names(self) -> list[str]:
@@ -131,10 +145,12 @@ class Input:
             variable = Variable(self.name, self.column, tuple(_natural(cells.words.drop_nulls().unique())))
             return [variable], cells.spread(cells.words).to_frame(self.name), None
         value, named = pl.col("value"), dict(zip(PARTS.get(self.kind, ()), self.names, strict=False))
+        coded = 0
         if self.kind == "number":
             truth = pl.when(cells.lower.is_in(["true", "false"])).then(cells.lower == "true")
-            parsed = pl.DataFrame({"value": cells.numbers.fill_null(cells.parse(truth.cast(pl.Float64)))})
-            made = [number(self.name, self.column, value)]
+            numbers = amounts(cells, self.unit or unit_of(cells)).fill_null(cells.parse(truth.cast(pl.Float64)))
+            parsed = pl.DataFrame({"value": numbers.replace(list(map(float, self.unknown)), None)})
+            made, coded = [number(self.name, self.column, value)], cells.count(parsed["value"].ne_missing(numbers))
         elif self.kind == "time":
             parsed = pl.DataFrame({"value": read_hours(cells, alone=True)})
             made = [number(named["hour"], named["hour"], value)]
@@ -148,8 +164,12 @@ class Input:
                 made.append(number(named["hour"], named["hour"], pl.lit(read_hours(cells, alone=False))))
         unread, note = parsed["value"].is_null() & cells.known, None
         if count := cells.count(unread):
-            example = cells.values.filter(unread)[0][:40]
-            note = f"{cells.name}: {count:,} cells such as {example!r} are not a {self.kind}, and count as missing."
+            examples = ", ".join(repr(value[:40]) for value in cells.values.filter(unread)[:3])
+            if count - coded >= FEWEST_ROWS and 2 * (count - coded) > cells.filled:
+                kind = f"{self.kind} in {self.unit}" if self.unit else self.kind
+                raise UserError(f"Column {cells.name}: must hold a {kind}, and has {count:,} cells such as {examples}.")
+            what = "a code for unknown or no number" if self.kind == "number" else f"not a {self.kind}"
+            note = f"{cells.name}: {count:,} cells such as {examples} are {what}, and count as missing."
         return [m.variable for m in made], parsed.select(m.expression for m in made)[cells.codes], note
 
 

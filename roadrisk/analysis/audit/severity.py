@@ -69,7 +69,7 @@ class TableChecks:
     def checks(self) -> dict[str, Callable[[], Finding]]:
         return {
             "repeat": self.repeat,
-            "shared_crashes": lambda: table_overlap.shared_crashes(self.folds()),
+            "shared_crashes": lambda: table_overlap.shared_crashes(self.folds(), named=self.records().knows_crashes),
             "duplicate_records": lambda: table_overlap.duplicate_records(self.folds(), self.records().variables),
             "leaking_inputs": lambda: table_inputs.leaking_inputs(self.records(), self.variables()),
             "smote": lambda: table_inputs.smote_first(self.records(), self.variables()),

@@ -14,7 +14,7 @@ from roadrisk.datamodules.tabular.rebalancing import smote
 from roadrisk.datamodules.tabular.records import Records, Variable
 from roadrisk.datamodules.tabular.table import leaks
 
-STRONGEST = 5
+STRONGEST, FEWEST_ROWS = 5, 100
 SMOTE_ROWS, TEST_SHARE, TREES = 5000, 0.2, 50
 INFLATED = 0.05
 
@@ -32,9 +32,12 @@ def leaking_inputs(records: Records, variables: Sequence[Variable]) -> Finding:
     if leaking:
         answer = f"Yes: {listed(leaking)}. Unless that is known before the outcome is, train again without it."
         return Finding("problem", answer, evidence)
+    if len(records.rows) < FEWEST_ROWS:
+        raise UserError(f"{len(records.rows)} rows are too few to tell a leak from chance.")
     answer = (
-        f"None of the {len(names)} does alone. The strongest is {names[0]}, with an AUC of {found[names[0]].auc:.2f}. "
-        "A weaker one may still have been recorded after the outcome: only its meaning can tell."
+        f"None of the {len(names)} does, alone, in a pair or in a sum. The strongest is {names[0]}, with an AUC of "
+        f"{found[names[0]].auc:.2f}. A weaker one may still have been recorded after the outcome: only its meaning "
+        "can tell."
     )
     return Finding("clear", answer, evidence)
 

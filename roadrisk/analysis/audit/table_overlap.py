@@ -21,10 +21,12 @@ SURE, MATERIAL = 3, 0.2  # Standard errors, and the share of the twins that must
 CONTENT = " content"  # No variable's name starts with a space.
 
 
-def shared_crashes(folds: Folds) -> Finding:
+def shared_crashes(folds: Folds, *, named: bool) -> Finding:
     shared = pl.concat([tested.join(fitted, "group", "semi") for tested, fitted in folds])
     rows, crashes = sum(len(tested) for tested, _ in folds), shared["group"].unique().sort().to_list()
     evidence = {"test_rows": rows, "of_a_crash_in_training": len(shared), "shared_crashes": len(crashes)}
+    if not (crashes or named):
+        raise UserError("no column names the crash. If several rows can share one, train with --data.group.")
     if not crashes:
         return Finding("clear", "No. Each crash lies on one side of the split.", [evidence])
     answer = (
@@ -63,6 +65,9 @@ def duplicate_records(folds: Folds, variables: Sequence[Variable]) -> Finding:
     expected, error = float(chance.sum()), math.sqrt((chance * (1 - chance)).sum())
     evidence = {"test_rows": rows, "with_a_twin_in_training": len(twins), "same_outcome": agree, "by_chance": expected}
     if twins.is_empty():
+        inputs = contents(folds[0][1][[variable.name for variable in variables]])
+        if (inputs.unique_counts() > RARE).mean() > 0.5:  # type: ignore[operator]
+            raise UserError("the inputs are too coarse: many crashes have the same, so a copy would not show.")
         return Finding("clear", "No. No test row has the rare inputs of a training row.", [evidence])
     words = (
         f"A training row has the same rare inputs for {len(twins):,} of the {rows:,} test rows, and the same outcome "

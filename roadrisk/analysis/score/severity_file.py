@@ -1,6 +1,8 @@
 """A table with each record's class and its probabilities."""
 
 import re
+import shlex
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,7 @@ from roadrisk.analysis.score.columns import Columns
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.sheets import key
 from roadrisk.datamodules.tabular.table.cells import factorise, words_of
-from roadrisk.datamodules.tabular.table.classes import MAX_CLASSES, by_words
+from roadrisk.datamodules.tabular.table.classes import MAX_CLASSES, evident_order
 
 PROBABILITY = re.compile(r"(?i:p|prob|proba|probability)(?:[ _.-]|(?=[A-Z][a-z]|\d))(.+)", re.DOTALL)
 ROUNDING = 0.02
@@ -38,7 +40,7 @@ def _classes_in(columns: Columns, name: str, classes: list[str]) -> pl.Series:
 
 
 def _ordered(columns: Columns, classes: list[str], given: str | None) -> list[str]:
-    """From the least severe. Libraries save classes in alphabetical order, so their names count before that."""
+    """From the least severe. Libraries save classes in alphabetical order, so that of the columns says nothing."""
     if given:
         order = [_class_of(word.strip(), classes) or "" for word in given.split(",")]
         if sorted(order) != sorted(classes):
@@ -46,12 +48,14 @@ def _ordered(columns: Columns, classes: list[str], given: str | None) -> list[st
         return order
     if columns.names[: len(OF_A_RUN)] == OF_A_RUN and columns.name("fold"):
         return classes
-    named = by_words(classes)
-    columns.notes.append(
-        f"Classes from least to most severe: {', '.join(named or classes)}. They are ordered by "
-        f"{'their names' if named else 'their columns'}; --classes changes that."
-    )
-    return named or classes
+    counts = Counter(_classes_in(columns, columns.need("the true class", "label"), classes))
+    if not (named := evident_order({name: counts[name] for name in classes})):
+        raise UserError(
+            f"{columns.path}: the names of its classes do not say which is more severe. List them from the least "
+            f"severe, as in --classes {shlex.quote(','.join(classes))}"
+        )
+    columns.notes.append(f"Classes from least to most severe: {', '.join(named)}.")
+    return named
 
 
 def read_records(columns: Columns, order: str | None) -> pl.DataFrame:
