@@ -52,6 +52,7 @@ class VideoSource(Source):
     Args:
         fps: Frame rate of videos that are folders of frames.
         conventional: Use the frame rate and accident time that papers assume for the dataset, where they differ.
+        split: Where a published split divides source videos, as CCD's does: draw one by source video, or use it.
         size: Side of the square that frames are resized to, a multiple of 32.
         rate: Frames per second that the model sees.
         window_s: Seconds of the past that a score is made from.
@@ -77,6 +78,7 @@ class VideoSource(Source):
 
     fps: float | None = None
     conventional: bool = False
+    split: Literal["grouped", "official"] = "grouped"
     size: int = FrameSpec.size
     rate: float = FrameSpec.rate
     window_s: float = FrameSpec.window_s
@@ -135,7 +137,7 @@ class VideoSource(Source):
     @property
     def cache(self) -> Path:
         cache = locate(self.cache_dir)
-        if self.root is not None and cache.is_relative_to(self.folder):
+        if self.root is not None and cache.is_relative_to(self.root.expanduser().resolve()):
             raise UserError(f"The cache {cache} is inside the dataset. Give another --data.cache_dir.")
         sign_in(cache)
         return cache

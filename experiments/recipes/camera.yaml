@@ -33,6 +33,7 @@ when:
       batch_size: 2
       augment: [relight, blur_gaze]
       conventional: true
+      split: official
       text: true
       text_dropout: 0.1
       gaze: true

@@ -18,5 +18,5 @@ when:
   paper:
     # The schedule and widths of its released code.
     model: {lr: 1.0e-4, weight_decay: 0, schedule: constant, width: 256, patience: 30, threshold: 0.5}
-    data: {batch_size: 10, labels: window, windows: listed, conventional: true}
+    data: {batch_size: 10, labels: window, windows: listed, conventional: true, split: official}
     trainer: {max_epochs: 30}

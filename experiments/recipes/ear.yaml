@@ -12,7 +12,7 @@ trainer:
 when:
   paper:
     model: {finetune_text: true, threshold: 0.5}
-    data: {windows: listed, labels: window, text: true, text_dropout: 0}
+    data: {windows: listed, labels: window, text: true, text_dropout: 0, split: official}
   simulated:
     model: {lr: 7.0e-4, schedule: cosine}
     data: {batch_size: 4}

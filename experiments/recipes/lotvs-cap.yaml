@@ -25,7 +25,8 @@ when:
       schedule: step
       patience: 20
       keep: last
-    data: {batch_size: 1, windows: listed, labels: window, augment: false, bilateral: false, text: true, text_dropout: 0}
+    data: {batch_size: 1, windows: listed, labels: window, augment: false, bilateral: false, text: true, text_dropout: 0,
+      split: official}
     trainer: {max_epochs: 20}
   simulated:
     model: {lr: 7.0e-4, lr_scales: null, schedule: cosine}

@@ -17,7 +17,7 @@ tables:
       CAMERA: ["0.8052", "0.8964", "4.0583", "4.4837"]
   CAMERA, Table 2, CCD:
     datasets: [ccd]
-    source: They are from the CAMERA paper, on CCD. It does not name its evaluator, and UString's is used here.
+    source: They are from the CAMERA paper, on CCD's official split, which only --protocol paper uses. It does not name its evaluator, and UString's is used here.
     columns: {AP (%): [paper.ustring_ap, 100], mTTA: paper.ustring_mtta}
     quoted:
       UString: ["99.5", "4.73"]

@@ -146,7 +146,13 @@ def test_scenes_on_one_road_are_no_copies(scenes):
 
 def test_the_official_split_of_ccd_and_a_test_of_its_run(audit, cli, clean_video, tmp_path):
     ccd(tmp_path / "ccd")
-    run = train(tmp_path, clean_video.parent / "planted.yaml", "--dataset=ccd", f"--data.root={tmp_path / 'ccd'}")
+    run = train(
+        tmp_path,
+        clean_video.parent / "planted.yaml",
+        "--dataset=ccd",
+        "--data.split=official",
+        f"--data.root={tmp_path / 'ccd'}",
+    )
     found = audit(run)
     assert having("problem", found) == {"shared_sources"} and len(found["shared_sources"]["evidence"]) == 2
     assert "fewer than 5" in found["controls"]["answer"] and "Too few videos" in found["frozen"]["answer"]

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from roadrisk.cli.train import configure
 from roadrisk.core.errors import UserError
 from roadrisk.core.registry import public_names
 from roadrisk.datamodules.source import find_source
@@ -112,9 +113,9 @@ def test_it_says_how_to_obtain_a_set(refused, tmp_path, name):
 
 
 def test_ccd_keeps_its_official_split_and_tests_on_it(cli, refused, train, copy_of, tmp_path):
-    run = train("ccd")
+    run = train("ccd", "--data.split=official")
     (fold,) = json.loads((run / "splits.json").read_text())["folds"]
-    records = {record.name: record for record in read("ccd", copy_of("ccd")).records}
+    records = {record.name: record for record in read("ccd", copy_of("ccd"), split="official").records}
     assert set(fold["test"]) == {name for name, record in records.items() if record.split == "test"}
     assert {records[n].source_video for n in fold["train"]} & {records[n].source_video for n in fold["val"]} == {""}
     cli("test", run, "--out", tmp_path / "official", "--wandb=disabled")
@@ -135,15 +136,33 @@ def test_ccd_s_other_splits_divide_no_source_video(copy_of, split, folds):
 
 
 def test_ccd_without_its_lists_says_so(copy_of, tmp_path):
-    catalog = read("ccd", shutil.copytree(copy_of("ccd") / "videos", tmp_path / "videos"))
-    assert facts(catalog) == facts(read("ccd", copy_of("ccd"), split="grouped")) and "not here" in catalog.notes[0]
+    catalog = read("ccd", shutil.copytree(copy_of("ccd") / "videos", tmp_path / "videos"), split="official")
+    assert facts(catalog) == facts(read("ccd", copy_of("ccd"))) and "not here" in catalog.notes[0]
+
+
+@pytest.mark.parametrize("recipe", ["ear", "lotvs-cap", "camera", "dsa-rnn"])
+def test_ccd_s_official_split_belongs_to_the_paper_protocol(recipe):
+    flags = [recipe, "--dataset=ccd", "--data.root=ccd"]
+    assert [configure([*flags, f"--protocol={p}"])[0].data["split"] for p in ("strict", "paper")] == [
+        "grouped",
+        "official",
+    ]
 
 
 def test_a_partial_copy_with_a_model_from_elsewhere(cli, refused, train, copy_of, tmp_path):
     root = shutil.copytree(copy_of("ccd"), tmp_path / "ccd")
     with (root / "vgg16_features/test.txt").open("a") as lines:
         lines.writelines(f"negative/{n:06d}.npz 0\n" for n in range(100, 3000))
-    test = ["test", train("dad"), "--dataset=ccd", "--data.root", root, "--wandb=disabled", "--out"]
+    test = [
+        "test",
+        train("dad"),
+        "--dataset=ccd",
+        "--data.split=official",
+        "--data.root",
+        root,
+        "--wandb=disabled",
+        "--out",
+    ]
     message = refused(*test, tmp_path / "refused")
     assert "2900 of 2905" in message and "skip_bad" in message and "--all_splits" in message and len(message) < 1000
     cli(*test, tmp_path / "some", "--data.skip_bad=true")
@@ -201,7 +220,8 @@ def test_a_wrong_annotation_is_named(refused, copy_of, tmp_path, name, file, old
 def test_the_real_annotations(cli, shared):
     found = {n: json.loads(cli("data", n, "--data.root", shared / "data/video" / n, "--json")) for n in NEW}
     counts = {n: {split: (c["positive"], c["negative"]) for split, c in s["splits"].items()} for n, s in found.items()}
-    assert counts["ccd"] == {"train": (1200, 2400), "test": (300, 600)} and "299 of the 300" in found["ccd"]["notes"][0]
+    official = read("ccd", shared / "data/video/ccd", split="official")
+    assert sum(r.split == "test" for r in official.records) == 900 and "299 of the 300" in official.notes[0]
     assert {n: (*np.sum(list(counts[n].values()), axis=0), found[n]["missing"]) for n in NEW} == {
         "ccd": (1500, 3000, 4490),
         "dad": (14, 9, 0),

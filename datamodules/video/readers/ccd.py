@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.sheets import matching_lines
@@ -63,18 +62,12 @@ def _overlap(records: list[VideoRecord]) -> str:
 
 @dataclass
 class Ccd(PublicSource):
-    """The Car Crash Dataset.
-
-    Args:
-        split: The official lists, which share YouTube videos between training and test, or a seeded split by video.
-    """
+    """The Car Crash Dataset."""
 
     OBTAIN = (
         "To obtain CCD (for research): follow the download link at https://github.com/Cogito2012/CarCrashDataset. "
         "Take videos/, and for the official split vgg16_features/train.txt and test.txt; the features are not needed."
     )
-
-    split: Literal["official", "grouped"] = "official"
 
     def read(self, seed: int) -> Catalog:
         if not (sheet := self.find(SHEET, inner=("crash-1500", "normal"))):
@@ -103,8 +96,13 @@ class Ccd(PublicSource):
                 record = replace(record, events=events, frames=FRAMES, group=group, source_video=video, tags=tags)
             records.append(record)
 
-        why = "as asked" if splits else "since vgg16_features/train.txt and test.txt are not here"
-        seeded = f"The split is seeded, by YouTube video, {why}. It is not CCD's official one."
+        absent = "needs vgg16_features/train.txt and test.txt, which are not here"
+        why = (
+            absent
+            if self.split == "official"
+            else "shares those between training and test, and is for --protocol paper"
+        )
+        seeded = f"The split is seeded, by YouTube video. CCD's official one {why}."
         unused = not_listed([f"{kind}/{n:06d}" for kind, n in files.keys() - clips], "CCD's lists")
         origins, split_note = frozenset({"CCD", "BDD100K"}), _overlap(records) if official else seeded
         return Catalog(records, "ccd", origins, [CONFOUNDED, *unused], split_note=split_note)
