@@ -107,15 +107,15 @@ def matching_lines(path: Path, pattern: re.Pattern[str], form: str, begins: str)
         raise UserError(f"{path}: has no line of the form `{form}`.")
 
 
-def read_rows(path: Path, required: Collection[str]) -> list[Row]:
+def read_rows(path: Path, required: Collection[str], named: Naming | None = None) -> list[Row]:
     """The rows below the header of a CSV file or a workbook, which must have the `required` columns."""
     if path.suffix.lower() in WORKBOOKS:
-        start, headings, table = workbook_table(path, naming(required))
+        start, headings, table = workbook_table(path, named or naming(required))
         stripped = table.select(pl.all().str.strip_chars()).iter_rows()
         unit, separator, count = "row", "", len(table)
         body: Iterable[tuple[int, Sequence[str]]] = enumerate(stripped, start + 1)
     else:
-        separator, start, headings = text_header(path, text := read_text(path), naming(required))
+        separator, start, headings = text_header(path, text := read_text(path), named or naming(required))
         unit, count, body = "line", text.count("\n"), lines(path, text, separator, strict=True)
     header = [column_name(cell) for cell in headings]
     width = max((i + 1 for i, name in enumerate(header) if name), default=0)

@@ -1,6 +1,7 @@
 """A run on disk. Nothing in it names its own location, so it can be moved."""
 
 import json
+import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from roadrisk.core.errors import UserError
 from roadrisk.core.files import atomic
 from roadrisk.experiments.config import MAX_FOLDS, Config, read_recipe
 
+RUNS = Path("runs")
 OWN = (
     "config.yaml",
     "splits.json",
@@ -32,10 +34,8 @@ OWN = (
 
 def new_folder(out: Path | None, label: str) -> Path:
     """Where results will go: `out`, which must hold nothing yet, or a new name under runs/."""
-    if out is None:
-        stem = f"{label}-{datetime.now():%Y%m%d-%H%M%S}".replace("/", "-")
-        names = (Path("runs", stem + (f"-{n}" if n > 1 else "")) for n in range(1, 10_000))
-        return next(path for path in names if not path.exists())
+    if out is None:  # The random end keeps commands that start together apart, though none has made its folder yet.
+        return RUNS / f"{label}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}".replace("/", "-")
     out = out.expanduser()
     if is_main_process() and out.exists() and (not out.is_dir() or any(out.iterdir())):
         stopped = (out / "checkpoints").is_dir() and not RunFolder(out).finished

@@ -1,20 +1,23 @@
 """From a catalog to cached, checked videos. Every problem is found before any is reported."""
 
+import math
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from roadrisk.core.arrays import Floats
 from roadrisk.core.console import in_parallel, say
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.video.cache import Entry, Kind
-from roadrisk.datamodules.video.decoding import BadVideo, Image, measure, ticks_before
-from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.cache import Entry, Kind, within
+from roadrisk.datamodules.video.clock import CLOCK_SLACK_S, ticks_before
+from roadrisk.datamodules.video.decoding import BadVideo, Image, frame_times, measure, recorded_s
+from roadrisk.datamodules.video.labels import IMMINENT_S, Timeline
 from roadrisk.datamodules.video.records import GAZE_SIZE, Catalog, Event, VideoRecord
 from roadrisk.datamodules.video.source import VideoSource
 
@@ -35,13 +38,29 @@ class Video:
     digest: str = ""
     # The name by which a run remembers the video's group.
     known_as: str = ""
+    jumps: Sequence[tuple[int, float]] = ()
 
     @property
     def identities(self) -> set[str]:
         return {self.digest, self.known_as}
 
+    @property
+    def rate(self) -> float:
+        return self.entries["frames"].spec.rate
+
+    @cached_property
+    def ticks(self) -> Floats:
+        """Each cached frame's time in the file, times the rate. Gaps, and what no part holds, are not cached."""
+        passed = np.zeros(self.count)
+        for index, ticks in self.jumps:
+            passed[index:] = ticks
+        return np.arange(self.count) + passed
+
+    def frames_before(self, time_s: float) -> int:
+        return int(np.searchsorted(self.ticks, (time_s - CLOCK_SLACK_S) * self.rate))
+
     def timeline(self, start: int, stop: int, events: tuple[Event, ...] | None = None) -> Timeline:
-        times = np.round(np.arange(start, stop) / self.entries["frames"].spec.rate, 6)
+        times = np.round(self.ticks[start:stop] / self.rate, 6)
         return Timeline.of(times, self.record.events if events is None else events)
 
     def frames(self, start: int, stop: int) -> Image:
@@ -52,7 +71,7 @@ class Video:
         return np.ascontiguousarray(self.frames(start, stop)[..., :3])
 
     def frame_at(self, time_s: float) -> Image:
-        index = min(round(time_s * self.entries["frames"].spec.rate), self.count - 1)
+        index = min(self.frames_before(time_s - 0.5 / self.rate), self.count - 1)
         return self.pictures(index, index + 1)[0]
 
     def gaze(self, start: int, stop: int) -> Image:
@@ -91,9 +110,10 @@ def _plan(source: VideoSource, cache: Path, video: Video) -> None:
         if fps is None and kind != "frames" and path.is_dir():  # One map per frame of the video.
             length = measure(record.path, None)
             fps = length.frames / length.seconds if length.frames else None
-        entry = video.entries[kind] = _about(kind, partial(Entry, cache, path, fps, kind, source.frames))
+        entry = video.entries[kind] = _about(kind, partial(Entry, cache, path, fps, kind, source.frames, record.parts))
         if entry.stored is None:
-            seconds = _about(kind, partial(measure, path, fps)).seconds
+            times = _about(kind, partial(frame_times, path, fps))
+            seconds = recorded_s(times[[within(record.parts, t) for t in times]] if record.parts else times)
             video.missing_bytes += ticks_before(seconds, source.rate) * entry.frame_bytes
 
 
@@ -109,14 +129,22 @@ def _about(kind: Kind, work: Callable[[], T]) -> T:
 def _build(video: Video) -> None:
     stored = {kind: _about(kind, entry.build) for kind, entry in video.entries.items()}
     frames, record = stored.pop("frames"), video.record
+    video.count, video.digest, video.jumps = frames.count, frames.digest, frames.jumps
     for kind, maps in stored.items():
-        if abs(maps.count - frames.count) > 1:
+        if abs(maps.count - frames.count) > 1 or (record.parts and len(maps.jumps) != len(frames.jumps)):
             raise BadVideo(f"its {kind} lasts {maps.seconds:.2f} s, and the video {frames.seconds:.2f} s")
     ends = [("the collision at", event.accident_s) for event in record.events]
     for what, time_s in ends + [("a listed window to", window.end_s) for window in record.windows]:
         if time_s > frames.seconds + END_SLACK_S:
-            raise BadVideo(f"{what} {time_s:g} s is past the video's end at {frames.seconds:.2f} s")
-    video.count, video.digest = frames.count, frames.digest
+            raise BadVideo(
+                "; ".join([f"{what} {time_s:g} s is past the video's end at {frames.seconds:.2f} s", *frames.remarks])
+            )
+    needed = [(part.start_s, part.end_s) for part in record.parts]
+    needed += [(max(0, e.accident_s - IMMINENT_S), e.accident_s) for e in record.events if frames.jumps]
+    for start_s, end_s in needed:
+        if video.frames_before(start_s) == video.frames_before(end_s):
+            until = f"to {end_s:g} s" if end_s < math.inf else "s on"
+            raise BadVideo(f"no picture from {start_s:g} {until}, where its part or its collision lies")
 
 
 def _check_length(video: Video) -> None:
@@ -193,4 +221,7 @@ def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
         )
     if bad:
         say(f"Left out {len(bad)} videos that cannot be used; {len(videos)} remain.")
-    return Corpus(catalog, videos, dict(sorted(bad.items())))
+    remarks = [f"{v.record.name}: {remark}." for v in videos for remark in v.entries["frames"].build().remarks]
+    if len(remarks) > NAMES_SHOWN:
+        remarks[NAMES_SHOWN:] = [f"And {len(remarks) - NAMES_SHOWN} more such remarks on videos."]
+    return Corpus(replace(catalog, notes=[*catalog.notes, *remarks]), videos, dict(sorted(bad.items())))

@@ -8,23 +8,26 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from functools import cache, partial
+from itertools import pairwise, repeat
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import PIL.Image
-from av.stream import Disposition
 from numpy.typing import NDArray
 from scipy.io import loadmat, whosmat
+
+from roadrisk.core.arrays import Floats
+from roadrisk.datamodules.video.clock import CLOCK_SLACK_S, GAP_S, Clock, Recording
+from roadrisk.datamodules.video.streams import front_streams, packets
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".mat")
 RAW_SUFFIXES = (".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg")  # Streams without timestamps.
 MAX_HOURS, MAX_PIXELS = 12, 80_000_000
-CLOCK_SLACK_S = 1e-3  # Some containers round timestamps to milliseconds.
 CUT_OFF_SLACK_S = 0.5
+RAGGED_S = 1.0  # Damage this near the start or end of a recording is where it was cut.
 RESTART_S = 1.0  # A timestamp this far back starts a new recording, as where files were joined.
 POINTS_SHAPE = (330, 792, 3)  # The picture that DRIVE's coordinate files refer to.
 
@@ -71,18 +74,19 @@ def _video_stream(path: Path) -> Iterator[tuple["av.container.InputContainer", a
     try:
         # The whitelist keeps a playlist that poses as a video off the network.
         with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
-            if not container.streams.video:
+            if not (streams := front_streams(container)):
                 raise BadVideo("no video stream")
-            if codec := container.streams.video[0].codec_context:
+            if codec := streams[0].codec_context:
                 _check_size(codec.width, codec.height)
                 codec.options = {"max_pixels": str(MAX_PIXELS)}  # A later frame may have another size.
-            yield container, container.streams.video[0]
+            yield container, streams[0]
     except av.FFmpegError as error:
         raise BadVideo(f"corrupt or not a video ({error.strerror})") from error
 
 
 def _period(stream: av.VideoStream, fps: float | None) -> float:
-    return 1 / float(fps or stream.average_rate or stream.guessed_rate or 30)
+    """Not by the average rate first, which a gap lowers."""
+    return 1 / float(fps or stream.guessed_rate or stream.average_rate or 30)
 
 
 def _read_points(path: Path) -> list[tuple[int, int]]:
@@ -113,17 +117,39 @@ def needs_rate(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in (*RAW_SUFFIXES, ".txt")
 
 
-def measure(path: Path, fps: float | None) -> Length:
-    """A video's length as its header or its folder gives it, without decoding."""
+def frame_times(path: Path, fps: float | None) -> Floats:
+    """When each frame is first shown, and when the last one ends, without decoding."""
     if not path.exists():
         raise BadVideo("absent")
     if fps is None and needs_rate(path):
         raise BadVideo("frames without timestamps, which need an fps column or --data.fps")
     if fps and (pictures := _pictures(path)) is not None:
-        return Length(len(pictures), len(pictures) / fps)
+        return np.arange(len(pictures) + 1) / fps
     with _video_stream(path) as (container, stream):
-        frames = stream.frames or sum(packet.size > 0 for packet in container.demux(stream))
-        return Length(frames, frames * _period(stream, fps))
+        period, stamps = _period(stream, fps), list[tuple[int | None, int | None]]()
+        even = "mp4" in container.format.name and stream.average_rate == stream.guessed_rate
+        if 0 < stream.frames < container.size and (fps or even):
+            return np.arange(stream.frames + 1) * period
+        with suppress(av.FFmpegError):  # Decoding says what is wrong.
+            stamps.extend((p.pts, p.dts) for p in packets(container, stream) if p.size and not p.is_discard)
+        shown, decoded = np.array(stamps, float).reshape(-1, 2).T * float(stream.time_base or math.nan)
+    if fps or not stamps or np.isnan(shown).any():
+        return np.arange(len(stamps) + 1) * period
+    restarts = np.cumsum(np.diff(decoded, prepend=-math.inf) < -RESTART_S)
+    steps = np.diff(shown[np.lexsort((shown, restarts))])
+    return np.cumsum([0, *np.where(steps < 0, period, steps), period])
+
+
+def recorded_s(times: Floats) -> float:
+    """From the first of those times to the last, without the gaps."""
+    usual = np.median(steps) if (steps := np.diff(times)).size else 0
+    return float(np.where(steps > usual + GAP_S, usual, steps).sum())
+
+
+def measure(path: Path, fps: float | None) -> Length:
+    """A video's frames and its seconds without gaps, as its header, its packets or its folder give them."""
+    times = frame_times(path, fps)
+    return Length(len(times) - 1, recorded_s(times))
 
 
 def _read_matlab(path: Path) -> Image:
@@ -165,56 +191,47 @@ def _convert(frame: av.VideoFrame, size: int | None) -> Image:
     return resized(np.ascontiguousarray(upright), size)
 
 
-class Clock:
-    """Counts off the times 0, 1 / rate, 2 / rate ... seconds."""
-
-    def __init__(self, rate: float) -> None:
-        self.rate, self.ticks = rate, 0
-
-    def due(self, until_s: float) -> range:
-        """The ticks before `until_s` that have not been given yet."""
-        due = range(self.ticks, max(self.ticks, ticks_before(until_s, self.rate)))
-        self.ticks = due.stop
-        return due
-
-
 class Decoder:
-    """One pass over a video. `length` is what was really decoded, once the pass has ended.
+    """One pass over a video. `length` is what has been decoded so far, with the `lost_s` of its gaps.
 
-    Damage is an error, unless `salvage` is set. Then what can be decoded is given, on all cores, and `remarks`
-    says what was wrong.
+    A file is read as far as it decodes, and `remarks` says what was wrong. Damage in the midst of a recording is
+    an error, unless `salvage` is set. That also decodes on all cores.
     """
 
     def __init__(self, path: Path, fps: float | None, *, salvage: bool = False) -> None:
         self.path, self.fps, self.salvage = path, fps, salvage
-        self.length, self.pixel_aspect = Length(0, 0.0), 1.0
+        self.length, self.lost_s, self.pixel_aspect = Length(0, 0.0), 0.0, 1.0
         self.remarks: dict[str, str] = {}  # The first of each kind.
+        self._begun_s, self._corrupt_s = 0.0, math.inf  # Of the stretch since the last gap.
 
     def at_rate(self, rate: float, size: int | None) -> Iterator[Image]:
-        """The frame that is on screen at 0, 1 / rate, 2 / rate ... seconds. Never a later one."""
-        clock = Clock(rate)
-        for until_s, picture in self.timed():
-            if due := clock.due(until_s):
-                yield from [picture(size)] * len(due)
+        return (picture(size) for _, picture in self.ticks(rate))
 
-    def timed(self) -> Iterator[tuple[float, Picture]]:
-        """Each frame with the time at which the next replaces it."""
+    def ticks(self, rate: float) -> Iterator[tuple[float, Picture]]:
+        """The times of a `Clock`, each with the frame that is on screen then. Never a later one."""
+        for due, picture in self.timed(rate):
+            if due:
+                yield from zip(due, repeat(cache(picture)))
+
+    def timed(self, rate: float) -> Iterator[tuple[list[float], Picture]]:
+        """Every frame, with the times at which it is picked."""
+        clock = Clock(rate)
         if (pictures := _pictures(self.path)) is None:
             frames = self._file()
         else:
             assert self.fps is not None
             frames = ((i / self.fps, partial(self._last_whole, pictures, i - 1)) for i in range(1, len(pictures) + 1))
         for count, (until_s, picture) in enumerate(frames, 1):
-            if until_s > MAX_HOURS * 3600:
+            if until_s - self.lost_s > MAX_HOURS * 3600:
                 self._damaged(f"longer than the limit of {MAX_HOURS} hours")
                 break
             self.length = Length(count, until_s)
-            yield until_s, picture
+            yield clock.due(until_s, self.lost_s), picture
         if self.length.seconds <= CLOCK_SLACK_S:
             raise BadVideo("no frames")
 
-    def _damaged(self, cause: str) -> None:
-        if not self.salvage:
+    def _damaged(self, cause: str, *, harmless: bool = False) -> None:
+        if not (self.salvage or harmless):
             raise BadVideo(cause)
         self.remarks.setdefault(cause.split()[0], f"{cause}; what could be decoded is used")
 
@@ -227,49 +244,58 @@ class Decoder:
                 self._damaged(f"frame {error}" if self.salvage else str(error))
         return pictures[0](size)
 
-    def _decoded(self, container: "av.container.InputContainer", stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        def corrupt() -> None:
-            self._damaged(f"corrupt near {self.length.seconds:.1f} s")
+    def _corrupt(self) -> None:
+        self._damaged(f"corrupt near {self.length.seconds:.1f} s", harmless=True)
+        if self.length.seconds > self._begun_s + RAGGED_S:
+            self._corrupt_s = min(self._corrupt_s, self.length.seconds)
 
+    def _decoded(self, container: "av.container.InputContainer", stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         stream.thread_type = "AUTO" if self.salvage else stream.thread_type
         try:
-            for packet in container.demux(stream):
+            for packet in packets(container, stream):
                 try:
-                    for frame in packet.decode():
-                        if frame.is_corrupt:
-                            corrupt()
-                        yield frame
+                    yield from packet.decode()
                 except av.InvalidDataError:
-                    corrupt()
+                    self._corrupt()
         except av.FFmpegError:
-            corrupt()
+            self._corrupt()
+            with suppress(av.FFmpegError):
+                yield from stream.decode()  # The frames that the decoder still holds.
 
     def _file(self) -> Iterator[tuple[float, Picture]]:
         with _video_stream(self.path) as (container, stream):
-            period = _period(stream, self.fps)
+            recording, origin, first = Recording(_period(stream, self.fps)), None, 0.0
             shown: Picture | None = None
-            time_s, origin, first = -period, None, 0.0
             self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
-            if sum(not s.disposition & Disposition.attached_pic for s in container.streams.video) > 1:
-                self.remarks["streams"] = "has several video streams; the first is used"
+            if len(front_streams(container)) > 1:
+                self.remarks["streams"] = "has several video streams that are alike; the first is used"
             for frame in self._decoded(container, stream):
+                time_s, anew = recording.end_s(), False
                 if self.fps is None and frame.pts is not None:
                     if origin is None:
                         origin = first = frame.time
-                    elif frame.time - origin < time_s - RESTART_S:
-                        origin = frame.time - time_s - period
+                    elif anew := frame.time - origin < recording.time_s - RESTART_S:
+                        origin = frame.time - time_s
                         self.remarks.setdefault("clock", f"its clock goes back at {time_s:.1f} s; time runs on")
-                    time_s = max(frame.time - origin, time_s)
-                else:
-                    time_s += period
+                    time_s = max(frame.time - origin, recording.time_s)
                 if shown is not None:
-                    yield time_s, shown
+                    yield (until_s := recording.end_s(time_s)), shown
+                    recording.advance(time_s)
+                    if until_s < time_s:
+                        self.lost_s = recording.lost_s
+                        self.remarks["gap"] = f"has no picture for {self.lost_s:.1f} s, which do not count as driving"
+                    if anew or until_s < time_s:
+                        self._begun_s, self._corrupt_s = time_s, math.inf
+                    elif time_s > self._corrupt_s + RAGGED_S:
+                        self._damaged(f"corrupt near {self._corrupt_s:.1f} s")
+                if frame.is_corrupt:
+                    self._corrupt()
                 shown = partial(_convert, frame)
             if shown is not None:
-                yield time_s + period, shown
+                yield recording.end_s(), shown
             promised = self._promised_s(stream, first)
             if self.length.seconds < promised - CUT_OFF_SLACK_S:
-                self._damaged(f"cut off after {self.length.seconds:.1f} of {promised:.1f} s")
+                self._damaged(f"cut off after {self.length.seconds:.1f} of {promised:.1f} s", harmless=True)
 
     def _promised_s(self, stream: av.VideoStream, origin: float) -> float:
         """The length that the header gives, unless all of its frames have come."""
@@ -277,12 +303,7 @@ class Decoder:
             # A trimmed MP4 keeps frames that it does not show, and only its duration says so.
             if stream.duration and stream.time_base and "mp4" in stream.container.format.name and not self.fps:
                 return float(stream.duration * stream.time_base)
-            return stream.frames * _period(stream, self.fps)
+            return stream.frames / float(self.fps or stream.average_rate or 30)
         # Matroska counts no frames, and has its end time in a tag.
         end = None if self.fps else re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
         return int(end[1]) * 3600 + int(end[2]) * 60 + float(end[3]) - origin if end else 0
-
-
-def ticks_before(time_s: float, rate: float) -> int:
-    """How many of the times 0, 1 / rate, 2 / rate ... lie before `time_s`."""
-    return max(0, math.ceil((time_s - CLOCK_SLACK_S) * rate))

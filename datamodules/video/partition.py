@@ -1,16 +1,22 @@
 """Which videos train, validate and test."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.splits import deal_folds, hold_out
+from roadrisk.datamodules.video.clock import ticks_before
 from roadrisk.datamodules.video.corpus import Video
-from roadrisk.datamodules.video.records import Split, VideoRecord
+from roadrisk.datamodules.video.decoding import MAX_HOURS
+from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.records import Part, Split, VideoRecord
 from roadrisk.datamodules.video.source import VideoSource
+
+CLASSES = ACCIDENT, NORMAL = "accident", "normal driving (before the onset and over 2 s before the accident)"
 
 
 def join_copies(videos: Sequence[Video]) -> None:
@@ -26,8 +32,54 @@ def _kinds(records: Sequence[VideoRecord]) -> dict[str, str]:
     """Groups by whether they hold accidents, accident-free samples or both."""
     labels = defaultdict[str, set[bool]](set)
     for record in records:
-        labels[record.group] |= {w.event is not None for w in record.windows} or {bool(record.events)}
+        labels[record.group] |= {bool(part.events) for part in record.samples}
     return {group: str(sorted(found)) for group, found in labels.items()}
+
+
+class _Classes:
+    """Which classes of frames some groups hold, by their annotations."""
+
+    def __init__(self, records: Sequence[VideoRecord], rate: float) -> None:
+        self.rate, self.parts = rate, defaultdict[str, list[Part]](list)
+        for record in records:
+            self.parts[record.group] += record.samples
+
+    def of(self, groups: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        for part in (part for group in groups for part in self.parts[group]):
+            last_s = max((event.accident_s for event in part.events), default=part.start_s + 1)
+            ticks = (ticks_before(min(t, part.end_s, MAX_HOURS * 3600), self.rate) for t in (part.start_s, last_s))
+            frames = Timeline.of(np.round(np.arange(*ticks) / self.rate, 6), part.events)
+            found |= {name for name, mask in ((ACCIDENT, frames.imminent), (NORMAL, frames.normal)) if mask.any()}
+            if len(found) == len(CLASSES):
+                break
+        return found
+
+    def lacking(self, assignment: Mapping[str, Split], *, pooled: bool) -> str:
+        """What is wrong with the first split that lacks a class. Folds' tests are `pooled`, so one of them may."""
+        for split in ("train", "val", "test")[: 2 if pooled or "test" not in assignment.values() else 3]:
+            groups = [group for group in assignment if assignment[group] == split]
+            if lacks := sorted(set(CLASSES) - self.of(groups)):
+                return f"the {split} split has {f'one class only: no {lacks[0]}' if groups else 'no videos'}"
+        return ""
+
+    def mended(
+        self, drawn: dict[str, Split], free: Collection[str], splits: list[Split], seed: int
+    ) -> dict[str, Split]:
+        """With `free` groups moved so that those splits hold both classes, if that can be done.
+
+        Each split takes a group with both while there is one, and else one of each. No other choice serves more.
+        """
+        held = {group: self.of([group]) for group in np.random.default_rng(seed).permutation(sorted(free)).tolist()}
+        mended = dict(drawn)
+        for split in splits:
+            lacks = set(CLASSES) - self.of(group for group in drawn if drawn[group] == split and group not in free)
+            while useful := [group for group in held if held[group] & lacks]:
+                best = max(useful, key=lambda g: (len(held[g] & lacks), drawn[g] == split, drawn[g] == "train"))
+                mended[best], lacks = split, lacks - held.pop(best)
+            if lacks:
+                return drawn
+        return mended
 
 
 def _listed(records: Sequence[VideoRecord]) -> dict[str, Split]:
@@ -63,7 +115,10 @@ def thin(records: Sequence[VideoRecord], fraction: float, seed: int) -> set[str]
 def assign_splits(
     records: Sequence[VideoRecord], source: VideoSource, seed: int, folds: int = 1, seen: Collection[str] = ()
 ) -> list[dict[str, Split]]:
-    """Each group's split, for each fold. Groups that the starting weights have `seen` only train."""
+    """Each group's split, for each fold. Groups that the starting weights have `seen` only train.
+
+    A draw in which a split lacks accidents or normal driving is mended, where the groups allow it.
+    """
     if folds > 1 and any(record.source_video for record in records):  # Folds undo what an official split divided.
         whole = _whole_sources(records)
         joined = [replace(record, group=whole[record.group], source_video="") for record in records]
@@ -80,12 +135,41 @@ def assign_splits(
     elif "test" not in listed.values():
         tests = [hold_out(_without(kinds, val), source.test_fraction, seed)]
 
-    groups = {record.group for record in records}
-    assignments: list[dict[str, Split]] = []
-    for test in tests:
+    groups, classes = sorted({record.group for record in records}), _Classes(records, source.rate)
+    draws_test = folds == 1 and source.test_fraction > 0 and "test" not in listed.values()
+
+    def around(test: set[str]) -> dict[str, Split]:
         rest = _without(kinds, test)
         # The fraction is of all groups where we made the test split, and of the training part otherwise.
         share = source.val_fraction * (1 if "test" in listed.values() else len(kinds) / max(len(rest), 1))
         held = val or hold_out(rest, share, seed)
-        assignments.append({g: "test" if g in test else "val" if g in held else "train" for g in groups})
+        drawn: dict[str, Split] = {g: "test" if g in test else "val" if g in held else "train" for g in groups}
+        if not classes.lacking(drawn, pooled=folds > 1):
+            return drawn
+        open_splits: dict[Split, bool] = {"test": draws_test, "val": not val, "train": True}
+        free = {group for group in kinds if open_splits[drawn[group]]}
+        return classes.mended(drawn, free, [split for split in open_splits if open_splits[split]], seed)
+
+    assignments = [around(test) for test in tests]
+    if folds > 1 and any(classes.lacking(fold, pooled=True) for fold in assignments):
+        # With the groups of both classes in the middle of the deal, each class is spread as evenly as it can be.
+        held = {group: classes.of([group]) for group in kinds}
+        order = {
+            group: str((NORMAL in found) - (ACCIDENT in found) + 1 if found else 3) for group, found in held.items()
+        }
+        assignments = [around(test) for test in deal_folds(order, folds, seed)]
     return assignments
+
+
+def check_splits(records: Sequence[VideoRecord], source: VideoSource, seed: int, folds: int = 1) -> None:
+    """Refuse, before anything is decoded, videos that cannot be split so that each split has both classes."""
+    classes = _Classes(records, source.rate)
+    for assignment in assign_splits(records, source, seed, folds):
+        if lacks := classes.lacking(assignment, pooled=folds > 1):
+            counts = Counter(name for group in assignment for name in classes.of([group]))
+            why = "as listed" if folds == 1 and any(r.split for r in records) else "and no other draw would do"
+            raise UserError(
+                f"{source.root or 'Simulated data'}: {lacks}, {why}. Each split needs both classes. Of "
+                f"{len(assignment)} groups of videos, {counts[ACCIDENT]} hold an accident and {counts[NORMAL]} normal "
+                "driving.\nAdd videos, or change the split column, --data.test_fraction or --folds."
+            )

@@ -1,5 +1,6 @@
 """What a reader says about a dataset, before any video is decoded. Times are seconds from a video's start."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +34,16 @@ class ListedWindow:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A stretch of a video that is a sample, from `start_s` up to but without `end_s`."""
+
+    start_s: float = 0.0
+    end_s: float = math.inf
+    events: tuple[Event, ...] = ()
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class VideoRecord:
     """One video: a file, or a folder of frames."""
 
@@ -56,6 +67,14 @@ class VideoRecord:
     source_video: str = ""
     # What else is known of it, such as its weather. An audit gives results by each, and no model sees them.
     tags: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # Where there are parts they are the samples, and nothing outside them is cached or used.
+    parts: tuple[Part, ...] = ()
+
+    @property
+    def samples(self) -> tuple[Part, ...]:
+        """Its listed windows, its parts, or the whole of it."""
+        listed = tuple(Part(w.start_s, w.end_s, (w.event,) if w.event else (), w.text) for w in self.windows)
+        return listed or self.parts or (Part(events=self.events, text=self.text),)
 
 
 @dataclass

@@ -19,8 +19,8 @@ def summarise(source: VideoSource, catalog: Catalog, seed: int) -> dict[str, Any
         counts["videos"] += 1
         if record.problem and not (record.events or record.windows):
             continue  # Its class is not known.
-        for positive in [window.event is not None for window in record.windows] or [bool(record.events)]:
-            counts["positive" if positive else "negative"] += 1
+        for part in record.samples:
+            counts["positive" if part.events else "negative"] += 1
     missing = [record.name for record in records if not record.path.exists()]
     return {
         "videos": len(records),

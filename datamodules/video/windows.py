@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from roadrisk.datamodules.video.corpus import Video
-from roadrisk.datamodules.video.decoding import ticks_before
 from roadrisk.datamodules.video.labels import Timeline
-from roadrisk.datamodules.video.records import Event, ListedWindow
+from roadrisk.datamodules.video.records import Event
 from roadrisk.datamodules.video.source import FrameSpec
 
 SEGMENT_FRAMES = 600
@@ -41,24 +40,20 @@ class Segment:
     spans: list[Span] = field(default_factory=list)
 
 
-def _listed_span(index: int, video: Video, window: ListedWindow, rate: float) -> Span:
-    start, stop = ticks_before(window.start_s, rate), min(ticks_before(window.end_s, rate), video.count)
-    return Span(index, start, stop, (window.event,) if window.event else (), window.text)
+def _spans(index: int, video: Video) -> Iterator[Span]:
+    record, repeats = video.record, Counter[str]()
+    for part in record.samples:
+        start, stop = video.frames_before(part.start_s), video.frames_before(part.end_s)
+        name = f"{record.name}@{part.start_s:.3f}" if record.windows or record.parts else record.name
+        repeats[name] += 1
+        sample = name if repeats[name] == 1 else f"{name}#{repeats[name]}"
+        yield Span(index, start, stop, part.events, part.text, sample, start)
 
 
 def samples(videos: Sequence[Video], rate: float) -> Iterator[Span]:
-    """Each listed window, and the whole of each video that has none."""
+    """Each listed window or part, and the whole of each video that has none."""
     for index, video in enumerate(videos):
-        record, repeats = video.record, Counter[str]()
-        if not record.windows:
-            yield Span(index, 0, video.count, record.events, record.text, record.name)
-        for window in record.windows:
-            span = _listed_span(index, video, window, rate)
-            name = f"{record.name}@{window.start_s:.3f}"
-            repeats[name] += 1
-            span.sample = name if repeats[name] == 1 else f"{name}#{repeats[name]}"
-            span.first_scored = span.start
-            yield span
+        yield from _spans(index, video)
 
 
 def segments(videos: Sequence[Video], spec: FrameSpec, *, text: bool) -> list[Segment]:
@@ -80,29 +75,32 @@ def segments(videos: Sequence[Video], spec: FrameSpec, *, text: bool) -> list[Se
     return result
 
 
-def _runs(mask: np.ndarray) -> list[tuple[int, int]]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
+def _runs(span: Span, mask: np.ndarray) -> list[Span]:
+    edges = (span.start + np.flatnonzero(np.diff(mask, prepend=False, append=False))).tolist()
+    return [replace(span, start=start, stop=stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
 class WindowDraw:
     """An epoch's windows: one per accident, and as many again of normal driving.
 
     A window is placed around a chosen frame at a random offset, so its position says nothing about the
-    accident. It is cut short at the ends of the video, and one second after the accident.
+    accident. It is cut short at the ends of the video or its part, and one second after the accident.
     """
 
     def __init__(self, videos: Sequence[Video], spec: FrameSpec) -> None:
-        self.videos, self.window = videos, spec.window
-        self.accidents: list[tuple[int, int, int, int]] = []  # video, the frame before, the run around it
-        self.normal: list[tuple[int, int, int]] = []  # video, a run of normal frames
+        self.window = spec.window
+        self.accidents: list[tuple[int, Span]] = []  # The frame before each, and the run around it.
+        self.normal: list[Span] = []
         for index, video in enumerate(videos):
-            listed = [_listed_span(index, video, window, spec.rate).stop for window in video.record.windows]
-            timeline = video.timeline(0, max(listed, default=video.count))
-            self.normal += [(index, *run) for run in _runs(timeline.normal)]
-            for start, stop in _runs(timeline.trainable):
-                lasts = (ticks_before(event.accident_s, spec.rate) - 1 for event in video.record.events)
-                self.accidents += [(index, last, start, stop) for last in lasts if start <= last < stop]
+            record, usable = video.record, list(_spans(index, video))
+            if record.windows:
+                usable = [Span(index, 0, max(span.stop for span in usable), record.events, record.text)]
+            for span in usable:
+                timeline = span.timeline(videos)
+                self.normal += _runs(span, timeline.normal)
+                lasts = [video.frames_before(event.accident_s) - 1 for event in span.events]
+                for run in _runs(span, timeline.trainable):
+                    self.accidents += [(last, run) for last in lasts if run.start <= last < run.stop]
 
     def __len__(self) -> int:
         return len(self.accidents) * (2 if self.normal else 1)
@@ -110,12 +108,12 @@ class WindowDraw:
     def draw(self, rng: np.random.Generator) -> list[Span]:
         anchors = list(self.accidents)
         if self.normal:
-            lengths = np.array([stop - start for _, start, stop in self.normal])
-            for run in rng.choice(len(lengths), len(self.accidents), p=lengths / lengths.sum()):
-                index, start, stop = self.normal[run]
-                anchors.append((index, int(rng.integers(start, stop)), start, stop))
+            lengths = np.array([run.stop - run.start for run in self.normal])
+            for index in rng.choice(len(lengths), len(self.accidents), p=lengths / lengths.sum()):
+                run = self.normal[index]
+                anchors.append((int(rng.integers(run.start, run.stop)), run))
         spans = []
-        for index, anchor, low, high in anchors:
-            start, record = anchor - int(rng.integers(self.window)), self.videos[index].record
-            spans.append(Span(index, max(low, start), min(high, start + self.window), record.events, record.text))
+        for anchor, run in anchors:
+            start = anchor - int(rng.integers(self.window))
+            spans.append(replace(run, start=max(run.start, start), stop=min(run.stop, start + self.window)))
         return spans

@@ -2,22 +2,42 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from roadrisk.cli.options import MAX_SEED, Parser, subject
-from roadrisk.core.errors import check_range
+from roadrisk.core.errors import UserError, check_range
 from roadrisk.core.registry import public_names
 from roadrisk.datamodules.source import READERS, find_source
 
 USAGE = "data DATASET"
 
 
+def _draft(source: Any, out: Path) -> tuple[dict[str, Any], str]:
+    from roadrisk.datamodules.video.readers.videos import draft_manifest
+    from roadrisk.inference.video.finding import find_videos
+
+    videos, notes = find_videos(source.folder)
+    draft_manifest(videos.values(), path := out if out.suffix.lower() == ".csv" else out / "manifest.csv")
+    advice = "Fill in collision_s for each accident, and a group for clips of one drive. Then give it as --data.root."
+    text = "\n".join([*notes, f"Drafted {path}, with {len(videos)} videos. {advice}"])
+    return {"drafted": str(path), "videos": len(videos), "notes": notes}, text
+
+
 def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
     from roadrisk.datamodules.video.corpus import prepare
+    from roadrisk.datamodules.video.manifest import NoManifest
     from roadrisk.datamodules.video.summary import describe, summarise
 
     check_range("--seed", options["seed"], 0, MAX_SEED)
-    catalog = source.read(options["seed"])
+    try:
+        catalog = source.read(options["seed"])
+    except NoManifest:
+        if options["out"] is None:
+            raise
+        return _draft(source, options["out"].expanduser())
+    if options["out"]:
+        raise UserError("--out: is for drafting a manifest, and these videos are listed already.")
     summary = summarise(source, catalog, options["seed"])
     if options["prepare"]:
         corpus = prepare(source, catalog)
@@ -25,6 +45,7 @@ def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
         summary |= {
             "cache": {"folder": str(source.cache), "videos": len(corpus.videos), "bytes": size},
             "skipped": corpus.skipped,
+            "notes": corpus.catalog.notes,
         }
     return summary, describe(summary)
 
@@ -57,6 +78,9 @@ def run(argv: Sequence[str]) -> None:
     if reader.task == "anticipation":
         parser.add("prepare", action="store_true", help="Check every video and build the frame cache.")
         parser.add("seed", type=int, default=0, help="Seed of the splits.")
+        parser.add(
+            "out", type=Path | None, help="For videos without a manifest: the CSV file, or its folder, to draft."
+        )
     elif reader.task == "severity":
         parser.add("download", action="store_true", help="First fetch the publisher's files into --data.root.")
     parser.add_section("data", reader)

@@ -3,34 +3,38 @@
 import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.cli.options import Parser
+from roadrisk.cli.stored import folder_beside
 from roadrisk.cli.using import parse_for_model
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.inference.loading import predictor, task_of
 
-USAGE = "predict RUN INPUT"
+USAGE, LABEL = "predict RUN INPUT", "predicted"
 
 
 def _videos(run: RunFolder, options: dict[str, Any]) -> None:
+    from roadrisk.inference.video.progress import claim, job_of
     from roadrisk.inference.video.results import Results
 
     geo = GeoOptions(**options["geo"])
     if options["alerts"] != "geo" and geo != GeoOptions():
         raise UserError("--geo.* options need --alerts geo.")
-    model = predictor(run.path)
-    results = Results(model, options["out"], preview=options["preview"], render=options["render"])
-    results.write(model.find(options["input"], options["data"]["fps"]), geo if options["alerts"] == "geo" else None)
+    with claim(job_of(run, options), options["out"], partial(folder_beside, run, options["out"], LABEL)) as progress:
+        model = predictor(run.path)
+        results = Results(model, progress, preview=options["preview"], render=options["render"])
+        results.write(model.find(options["input"], options["data"]["fps"]), geo if options["alerts"] == "geo" else None)
 
 
 def _records(run: RunFolder, options: dict[str, Any]) -> None:
     if options["render"] or options["alerts"] != "plain":
         raise UserError(f"--render and --alerts are for video, and {run.path} is not a video model.")
-    model, out = predictor(run.path), options["out"]
+    out, model = folder_beside(run, options["out"], LABEL), predictor(run.path)
     scores = model.predict(options["input"])
     if scores.is_empty():
         raise UserError(f"{options['input']}: has no records to score. {' '.join(model.notes)}")
@@ -48,5 +52,5 @@ def run(argv: Sequence[str]) -> None:
     parser.add("alerts", type=Literal["plain", "geo"], default="plain", help="geo names and places the road user.")
     parser.add("preview", type=bool, default=True, help="Write the small copies that the page plays.")
     parser.add_section("geo", GeoOptions)
-    folder, options = parse_for_model(parser, argv, USAGE, "predicted", video_only=False)
+    folder, options = parse_for_model(parser, argv, USAGE, None, video_only=False)
     (_videos if task_of(folder) == "anticipation" else _records)(folder, options)

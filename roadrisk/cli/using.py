@@ -12,9 +12,9 @@ from roadrisk.inference.loading import task_of
 
 
 def parse_for_model(
-    parser: Parser, argv: Sequence[str], usage: str, label: str, *, video_only: bool
+    parser: Parser, argv: Sequence[str], usage: str, label: str | None, *, video_only: bool
 ) -> tuple[RunFolder, dict[str, Any]]:
-    """The run, and the options with `out`, and `input` where the usage has one."""
+    """The run, and the options with `out`, and `input` where the usage has one. Without a label, `out` is as given."""
     name, argv = subject(argv, usage, "")
     given, argv = subject(argv, usage, "") if "INPUT" in usage else (None, argv)
     if given is not None:
@@ -23,4 +23,7 @@ def parse_for_model(
     options, run = parser.parse(argv, {}, ""), RunFolder(Path(str(name)).expanduser())
     if task_of(run) != "anticipation" and video_only:
         raise UserError(f"{run.path}: is not a video model.")
-    return run, options | {"input": given, "out": folder_beside(run, options["out"], label)}
+    return run, options | {
+        "input": given,
+        "out": folder_beside(run, options["out"], label) if label else options["out"],
+    }

@@ -16,6 +16,6 @@ def video_controls(frames: Frames) -> dict[str, Floats]:
     return {
         "constant": np.full(rows, 0.5),
         "noise": np.random.default_rng(0).random(rows),
-        "position_in_video": _ramp(frames.timeline.time_s),
+        "position_in_video": _ramp(frames.driven_s),
         "position_in_sample": _ramp(frames.offset_s),
     }

@@ -11,7 +11,8 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video import cache
 from roadrisk.datamodules.video.corpus import prepare
 from roadrisk.datamodules.video.readers.videos import Videos
-from tests.footage import marked, number_of, numbered, save
+from roadrisk.datamodules.video.windows import WindowDraw, samples
+from tests.footage import marked, number_of, numbered, save, save_paused
 
 
 @pytest.fixture
@@ -54,6 +55,48 @@ def test_a_changed_source_or_setting_is_decoded_again(source, decoded):
     for change in ({"rate": 2}, {"size": 64}, {"bilateral": False}):
         videos(replace(source, **change))
     assert (decoded.count("a.mp4"), decoded.count("b")) == (4, 5)
+
+
+def test_a_file_replaced_under_its_size_and_date_is_decoded_again_and_a_new_mode_is_not(source, decoded):
+    folder = save(source.root / "c", numbered(3), names="{}.bmp")
+    (source.root / "manifest.csv").write_text("video,collision_s,fps\nc,,5\n")
+    (old,), stat = videos(source), (folder / "2.bmp").stat()
+    (folder / "2.bmp").chmod(0o600)
+    assert videos(source)[0].digest == old.digest and decoded == ["c"]
+    cv2.imwrite(str(folder / "2.bmp"), numbered(100)[99])
+    os.utime(folder / "2.bmp", ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    for _ in range(2):
+        (new,) = videos(source)
+        assert number_of(new.frames(0, 3)) == [0, 99, 2] and decoded == ["c", "c"]
+    assert new.digest != old.digest and new.entries["frames"].path != old.entries["frames"].path
+
+
+def test_a_gap_takes_no_space_and_a_collision_keeps_its_time(source):
+    save_paused(source.root / "a.mp4", numbered(60), 20, 300_000)
+    (source.root / "manifest.csv").write_text("video,collision_s\na.mp4,305\n")
+    (video,) = videos(source)
+    assert video.missing_bytes == video.entries["frames"].path.stat().st_size == 30 * 32 * 32 * 3
+    assert number_of(video.frames(0, 30)[video.timeline(0, 30).imminent]) == [40, 42, 44, 46, 48]
+    assert number_of([video.frame_at(303)]) == [30]
+    (source.root / "manifest.csv").write_text("video,collision_s\na.mp4,100\n")
+    with pytest.raises(UserError, match="no picture from 99 to 100 s"):
+        videos(source)
+
+
+def test_only_the_listed_parts_are_cached_scored_and_trained_on(source):
+    save(source.root / "a.mp4", numbered(200), 10)
+    (source.root / "manifest.csv").write_text("video,collision_s,start_s,end_s\na.mp4,5,1,6\na.mp4,,14,16\n")
+    found = (video,) = videos(source)
+    crash, quiet = samples(found, 5)
+    assert video.count == 35 and video.missing_bytes == pytest.approx(35 * 32 * 32 * 3, rel=0.05)
+    assert number_of(video.frames(crash.start, crash.stop)) == list(range(10, 60, 2))
+    assert number_of(video.frames(quiet.start, quiet.stop)) == list(range(140, 160, 2))
+    assert quiet.timeline(found).normal.all() and quiet.timeline(found).time_s[0] == 14
+    drawn = [span for seed in range(20) for span in WindowDraw(found, source.frames).draw(np.random.default_rng(seed))]
+    assert {(span.start >= quiet.start, span.stop > quiet.start) for span in drawn} == {(False, False), (True, True)}
+    (source.root / "manifest.csv").write_text("video,collision_s,start_s\na.mp4,,30\n")
+    with pytest.raises(UserError, match="no picture from 30 s on"):
+        videos(source)
 
 
 def test_the_bilateral_filter_is_opencv_s(source):

@@ -4,9 +4,10 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from av.stream import Disposition
 
 from roadrisk.datamodules.video.decoding import BadVideo, Decoder, frame_files, measure
-from tests.footage import number_of, numbered, save
+from tests.footage import number_of, numbered, save, save_paused
 
 
 def picked(path, fps=None):
@@ -60,17 +61,75 @@ def test_frames_are_ordered_by_number_and_none_may_be_lost(tmp_path):
         frame_files(folder)
 
 
-@pytest.mark.parametrize("name", ["clip.mp4", "indexed.mp4", "clip.avi", "clip.mkv"])
-def test_a_truncated_file_is_refused(tmp_path, name):
-    path = tmp_path / name
-    with av.open(path, "w", options={"movflags": "faststart"} if name == "indexed.mp4" else {}) as container:
+@pytest.mark.parametrize("gap_ms", [1500, 300_070, 13 * 3_600_000])
+@pytest.mark.parametrize(("name", "fps"), [("a.mp4", 25), ("a.mkv", 30), ("a.ts", 10)])
+def test_a_gap_is_not_driving(tmp_path, name, fps, gap_ms):
+    gap_ms = min(gap_ms, 3_600_000) if name == "a.ts" else gap_ms  # Its clock wraps.
+    path = save_paused(tmp_path / name, numbered(4 * fps), 2 * fps, gap_ms, fps)
+    times = [time_s for time_s, _ in Decoder(path, None).ticks(5)]
+    assert picked(path) == list(range(0, 4 * fps, fps // 5))
+    assert times == pytest.approx(np.arange(20) / 5 + gap_ms / 1000 * (np.arange(20) >= 10), abs=0.002)
+    assert measure(path, None).seconds == pytest.approx(4, abs=0.01)
+
+
+def test_a_time_lapse_has_no_gaps(tmp_path):
+    assert picked(save(tmp_path / "a.mp4", numbered(3), 0.5)) == [0] * 10 + [1] * 10 + [2] * 10
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "front"),
+    [
+        ("a.mp4", {"side": 64}, {"default": True}),
+        ("a.mkv", {"default": True, "title": "Rear camera"}, {}),
+        ("a.mkv", {"default": True, "side": 64}, {"title": "FRONT"}),
+        ("a.ts", {"side": 16}, {}),
+        ("a.mp4", {"default": True, "count": 1, "side": 64}, {}),
+        ("a.mkv", {"default": True, "count": 1, "codec": "mjpeg"}, {}),
+    ],
+)
+def test_the_front_stream_is_read(tmp_path, name, other, front):
+    with av.open(tmp_path / name, "w") as container:
+        streams = []
+        for kind in (other, front):
+            side, codec = kind.get("side", 32), kind.get("codec", "libx264")
+            streams.append(stream := container.add_stream(codec, 5, width=side, height=side))
+            stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+            stream.disposition = Disposition.default.value * kind.get("default", 0)
+            stream.metadata["title"] = kind.get("title", "")
+        for stream, images in zip(streams, (numbered(99)[-other.get("count", 10) :], numbered(10)), strict=True):
+            container.mux([p for i in images for p in stream.encode(av.VideoFrame.from_ndarray(i))] + stream.encode())
+    assert picked(tmp_path / name) == list(range(10))
+
+
+def noise(path):
+    with av.open(path, "w", options={"movflags": "faststart"} if path.name == "indexed.mp4" else {}) as container:
         stream = container.add_stream("mpeg4", 30, width=32, height=32)
         for image in np.random.default_rng(0).integers(0, 255, (120, 32, 32, 3), np.uint8):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
         container.mux(stream.encode())
-    assert len(picked(path)) == 20
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(BadVideo, match=r"corrupt|cut off"):
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("padding", [b"", b"\0", b"\xff"])
+@pytest.mark.parametrize("name", ["indexed.mp4", "clip.avi", "clip.mkv", "clip.ts"])
+def test_a_padded_or_cut_file_is_read_as_far_as_it_decodes(tmp_path, name, padding):
+    whole = noise(path := tmp_path / name)
+    frames = list(Decoder(path, None).at_rate(30, 32))
+    for kept, least, most in ((whole, 120, 120), (whole[: len(whole) // 2], 35, 65)):
+        path.write_bytes(kept + padding * 200_000)
+        read = list(Decoder(path, None).at_rate(30, 32))
+        assert least <= len(read) <= most and np.array_equal(read[: least - 1], frames[: least - 1])
+        assert measure(path, None).frames >= len(read)
+
+
+def test_damage_in_the_midst_and_a_lost_index_are_refused(tmp_path):
+    whole = noise(path := tmp_path / "indexed.mp4")
+    path.write_bytes(whole[: len(whole) // 2] + bytes(2000) + whole[len(whole) // 2 + 2000 :])
+    with pytest.raises(BadVideo, match="corrupt near"):
+        picked(path)
+    assert len(list(Decoder(path, None, salvage=True).at_rate(5, 32))) >= 20
+    path.write_bytes(noise(tmp_path / "clip.mp4")[:-2000])
+    with pytest.raises(BadVideo, match="corrupt or not a video"):
         picked(path)
 
 

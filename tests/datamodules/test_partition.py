@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.corpus import Video
-from roadrisk.datamodules.video.partition import assign_splits, join_copies
+from roadrisk.datamodules.video.partition import assign_splits, check_splits, join_copies
 from roadrisk.datamodules.video.readers.videos import Videos
 from roadrisk.datamodules.video.records import Event, VideoRecord
 
@@ -35,6 +36,37 @@ def test_each_group_is_tested_in_exactly_one_fold(seed):
     tested = Counter(group for fold in folds for group, split in fold.items() if split == "test")
     assert tested == Counter({record.group for record in grouped})
     assert all(set(fold.values()) == {"train", "val", "test"} for fold in folds)
+
+
+CLASSES = {"a": (Event(1),), "n": (), "an": (Event(3),)}  # An accident alone, normal driving alone, and both.
+
+
+def usable(kinds, splits, needed):
+    return all({*"".join(k for k, s in zip(kinds, splits, strict=True) if s == name)} == {"a", "n"} for name in needed)
+
+
+@pytest.mark.parametrize("folds", [1, 2, 3])
+def test_a_usable_split_is_found_wherever_one_exists(folds):
+    needed = ["train", "val", "test"][: 3 if folds == 1 else 2]
+    for seed, counts in enumerate(product(range(5), repeat=3)):
+        kinds = [kind for kind, count in zip(CLASSES, counts, strict=True) for _ in range(count)]
+        some = [VideoRecord(f"v{i}", Path(), f"v{i}", CLASSES[kind]) for i, kind in enumerate(kinds)]
+        pairs = counts[2] + min(counts[:2])  # The splits that can have both classes. A fold's test takes its share.
+        if pairs >= 3 if folds == 1 else pairs * (folds - 1) // folds >= 2:
+            check_splits(some, Videos(), seed, folds)
+            for fold in assign_splits(some, Videos(), seed, folds):
+                assert usable(kinds, [fold[record.group] for record in some], needed)
+        else:
+            with pytest.raises(UserError, match=r"no other draw would do|there are only"):
+                check_splits(some, Videos(), seed, folds)
+
+
+def test_mending_a_draw_leaves_a_listed_test_split_as_it_is():
+    some = [VideoRecord(f"v{i}", Path(), f"v{i}", CLASSES["an" if i < 3 else "a"], split="train") for i in range(20)]
+    some[0] = replace(some[0], split="test")
+    for seed in range(5):
+        (splits,) = assign_splits(some, Videos(), seed)
+        assert [g for g in splits if splits[g] == "test"] == ["v0"] and {splits["v1"], splits["v2"]} == {"train", "val"}
 
 
 def test_a_listed_split_is_kept_and_validation_comes_from_training():

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from roadrisk.datamodules.video.decoding import ticks_before
+from roadrisk.datamodules.video.clock import ticks_before
 from roadrisk.datamodules.video.lotvs.folders import OLD_NUMBERING
 from roadrisk.datamodules.video.readers.cap import Cap
 from roadrisk.datamodules.video.readers.ccd import Ccd

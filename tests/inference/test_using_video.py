@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import signal
-from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -19,30 +19,16 @@ from roadrisk.cli.main import main
 from roadrisk.datamodules.video.encoding import Encoder
 from roadrisk.datamodules.video.simulator.camera import render
 from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.experiments.run_folder import new_folder
+from roadrisk.inference.video import results
 from roadrisk.inference.video.calibrating import lowest_threshold
 from roadrisk.metrics.anticipation import count_alarms
 from tests import tiny_models as tiny
-from tests.footage import save
+from tests.footage import encode, save, save_paused
 
 
 def drive(seconds, fps=10, scene=0):
     return [render(make_scene(3, scene + int(i / fps // 6)), i / fps % 6) for i in range(round(seconds * fps))]
-
-
-def encode(path, frames, times_ms, codec="libx264", rotation=0, **options):
-    with av.open(path, "w", options=options) as container:
-        stream = container.add_stream(codec, 10, {"x265-params": "log-level=0"} if codec == "libx265" else {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for image, time_ms in zip(frames, times_ms, strict=False):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
-            frame.pts, frame.time_base = int(time_ms), Fraction(1, 1000)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
 
 
 def decoded(path):
@@ -146,7 +132,7 @@ def test_a_stream_takes_uneven_frames_gaps_and_a_reused_buffer(camera_run, tmp_p
         [score.time_s - 1.7e9 for score in scores[:count]], predicted["time_s"][:count], atol=1e-5
     )
     stream = model.stream()
-    assert len(stream.push(buffer, 0)) == 1 and len(stream.push(buffer, 86_400)) == 25 + 1
+    assert len(stream.push(buffer, 0)) == 1 and len(stream.push(buffer, 86_400)) == 1
     for frame, time_s in ((buffer, 5), (buffer, np.nan), (buffer, None), (buffer[..., 0], 1e6), (buffer / 255, 1e6)):
         with pytest.raises(roadrisk.UserError):
             stream.push(frame, time_s)
@@ -188,11 +174,69 @@ def test_clocks_that_jump_and_frames_that_are_lost(camera_run, cli, tmp_path):
     cli("predict", camera_run, folder, "--data.fps=10", "--out", out := tmp_path / "out")
     scores, summary = pl.read_csv(out / "scores.csv"), json.loads((out / "summary.json").read_bytes())
     counts = dict(scores["video"].value_counts().iter_rows())
-    assert counts == {"joined.ts": 30, "parked.mkv": 10 + 25 + 10, "stills": 10}
+    assert counts == {"joined.ts": 30, "parked.mkv": 10 + 10, "stills": 10}
     assert scores.filter(video="parked.mkv")["time_s"][-10] == 600 and list(summary["unreadable"]) == ["colours.mp4"]
     assert [note.split(":")[0] for note in summary["notes"]] == ["joined.ts", "parked.mkv", "stills"]
     shown = [time_s for _, time_s in decoded(next(out.glob("preview/*parked.mp4")))]
-    assert len(shown) == 41 and shown[-1] == pytest.approx(601.9)
+    assert len(shown) == 40 and shown[-1] == pytest.approx(601.9)
+
+
+def test_a_gap_changes_nothing_but_the_times(looming_run, cli, tmp_path, no_pictures):
+    model, frames, found = roadrisk.load(looming_run), drive(8), []
+    for gap_ms in (0, 300_070):
+        crash = save(tmp_path / f"{gap_ms}/crash.mp4", frames[:50], 10)
+        video = save_paused(crash.with_name("drive.ts"), frames, 43, gap_ms)
+        crash.with_name("manifest.csv").write_text("video,collision_s\ndrive.ts,\ncrash.mp4,4.5\n")
+        cli(
+            "test",
+            looming_run,
+            "--data.root",
+            crash.parent,
+            "--wandb=disabled",
+            "--out",
+            out := tmp_path / f"o{gap_ms}",
+        )
+        tested = pl.read_parquet(out / "predictions.parquet").filter(video="drive.ts")["time_s", "risk"]
+        live = [(score.time_s, score.risk) for score in streamed(model, decoded(video))]
+        assert tested["time_s"][21:23].to_list() == pytest.approx([4.2, 4.4 + gap_ms / 1000])
+        for other in (model.predict(video)["time_s", "risk"], np.subtract(live, [live[0][0], 0])):
+            np.testing.assert_allclose(other, tested, atol=1e-4)
+        found.append(json.loads((out / "metrics.json").read_bytes())["test"])
+    for name in ("auc", "auc_matched", "false_alarms_per_hour", "normal_hours"):
+        assert found[1][name] == pytest.approx(found[0][name])
+
+
+def test_commands_that_start_together_get_a_folder_each(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len({new_folder(None, "run") for _ in range(5)}) == 5 and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("out", [[], ["--out=runs/mine"]])
+def test_a_killed_predict_is_marked_partial_and_goes_on(camera_run, cli, refused, tmp_path, monkeypatch, out):
+    monkeypatch.chdir(tmp_path)
+    for scene, name in enumerate("abc"):
+        save(Path(f"card/{name}.mp4"), drive(1, 5, scene), 5)
+    command, scored, score_file = ["predict", camera_run, "card", *out], [], results.score_file
+
+    def watched(step, footage, *rest):
+        scored.append(footage.name)
+        if len(scored) == 3:  # What a kill would leave at this moment.
+            shutil.copytree("runs", "killed")
+            assert not out or "is running" in refused(*command)
+        score_file(step, footage, *rest)
+
+    monkeypatch.setattr(results, "score_file", watched)
+    cli(*command)
+    (whole,) = Path("runs").rename("whole").iterdir()
+    (folder,) = Path("killed").rename("runs").iterdir()
+    assert [path.name for path in folder.glob("*.csv")] == ["scores.partial.csv"]
+    assert not out or "another model, input or option" in refused(*command, "--render")
+    Path("card/b.mp4").touch()
+    cli(*command)
+    assert scored[3:] == ["b.mp4", "c.mp4"] and list(Path("runs").iterdir()) == [folder]
+    assert len(list(folder.rglob("*"))) == len(list(whole.rglob("*")))
+    for name in ("scores.csv", "alerts.jsonl", "summary.json"):
+        assert (folder / name).read_bytes() == (whole / name).read_bytes()
 
 
 def test_a_run_with_folds_gives_the_mean_and_calibrates_each_model(small_camera, scenes, cli, tmp_path):

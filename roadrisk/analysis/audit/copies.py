@@ -32,11 +32,11 @@ class Copy:
 
 
 def _step(video: Video) -> int:
-    return max(1, round(video.entries["frames"].spec.rate / RATE))
+    return max(1, round(video.rate / RATE))
 
 
 def _seconds(video: Video, index: int) -> float:
-    return float(index * _step(video) / video.entries["frames"].spec.rate)
+    return float(video.ticks[index * _step(video)] / video.rate)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ def _signatures(video: Video) -> np.ndarray:
         grey = cv2.cvtColor(video.pictures(index, index + 1)[0], cv2.COLOR_RGB2GRAY)
         small = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
         details.append((small - cv2.GaussianBlur(small, (0, 0), SIDE / 8)).ravel())
-    looks, second = np.array(details), round(1 / _seconds(video, 1))
+    looks, second = np.array(details), round(video.rate / _step(video))
     return _unit(np.stack([looks[:-second], looks[second:] - looks[:-second]]))
 
 

@@ -126,6 +126,7 @@ def calibrate(predictor: VideoPredictor, videos: list[Footage], rate: float, out
 
     scored = list(predictor.each(videos, score))
     scores, period_s = pl.concat(footage.scores for footage in scored), 1 / step.frames.rate
+    scores = scores.with_columns(time_s=pl.int_range(pl.len()) * period_s)  # A gap does not end an alarm.
     hours = len(scores) * period_s / 3600
     _check_enough(hours, rate)
     (threshold, alarms), *by_fold = (

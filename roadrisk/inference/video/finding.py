@@ -9,6 +9,7 @@ from roadrisk.datamodules.video.decoding import IMAGE_SUFFIXES, RAW_SUFFIXES
 CONTAINERS = ".mp4 .m4v .mov .avi .mkv .webm .ts .mts .m2ts .mpg .mpeg .wmv .asf .flv .3gp .ogv .dav"
 VIDEO_SUFFIXES = (*CONTAINERS.split(), *RAW_SUFFIXES)
 NAMES_SHOWN = 5
+PROGRESS = ".predict-progress"  # The folder that marks results as unfinished.
 
 
 def _readable(path: Path) -> str:
@@ -25,7 +26,7 @@ def find_videos(path: Path) -> tuple[dict[str, Path], list[str]]:
     for place, folders, files in os.walk(path, onerror=lambda error: others.append(error.filename), followlinks=True):
         folder, names = Path(place), [name for name in files if not name.startswith(".")]
         # Earlier results hold copies of the videos.
-        if folder.resolve() in visited or {"scores.csv", "alerts.jsonl"} <= set(names):
+        if folder.resolve() in visited or PROGRESS in folders or {"scores.csv", "alerts.jsonl"} <= set(names):
             folders.clear()
             continue
         visited.add(folder.resolve())

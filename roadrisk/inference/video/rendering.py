@@ -1,6 +1,5 @@
 """The two videos that `predict` writes: a small copy for its page, and one with the results drawn on."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -8,7 +7,8 @@ import cv2
 import numpy as np
 
 from roadrisk.core.console import with_progress
-from roadrisk.datamodules.video.decoding import Clock, Image, ticks_before
+from roadrisk.datamodules.video.clock import ticks_before
+from roadrisk.datamodules.video.decoding import Decoder, Image, Picture
 from roadrisk.datamodules.video.encoding import Encoder
 from roadrisk.datamodules.video.records import GAZE_SIZE
 from roadrisk.inference.video.scores import Alert
@@ -41,17 +41,19 @@ def _fitted(image: Image, pixel_aspect: float, low: int, high: int) -> tuple[int
 class Preview(Encoder):
     """A copy that any browser plays, whatever the original's codec, on the scores' clock."""
 
-    def __init__(self, footage: Footage, path: Path) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__(path, PREVIEW_FPS, PREVIEW, "mp4")
-        self.footage, self.clock = footage, Clock(PREVIEW_FPS)
+        self.next, self.from_s = 0, 0.0  # Its next frame's number, and the seconds recorded so far.
         self.size: tuple[int, int] | None = None
 
-    def add(self, until_s: float, picture: Callable[[], Image]) -> None:
-        if due := self.clock.due(until_s):
-            image = picture()
-            self.size = self.size or _fitted(image, self.footage.pixel_aspect, 0, PREVIEW_PX)
+    def add(self, decoder: Decoder, picture: Picture) -> None:
+        from_s, until_s = self.from_s + decoder.lost_s, decoder.length.seconds
+        self.from_s = until_s - decoder.lost_s
+        if due := range(max(self.next, ticks_before(from_s, PREVIEW_FPS)), ticks_before(until_s, PREVIEW_FPS)):
+            image, self.next = picture(None), due.stop
+            self.size = self.size or _fitted(image, decoder.pixel_aspect, 0, PREVIEW_PX)
             small = np.asarray(cv2.resize(image, self.size), np.uint8)
-            for tick in sorted({due[0], due[-1]}):  # A gap of an hour costs two frames.
+            for tick in sorted({due[0], due[-1]}):
                 self.write_quickly(small, tick)
 
 
@@ -98,10 +100,11 @@ def render(footage: Footage, rate: float, maps: IO[bytes] | None, caption: str, 
     fps, curve = min(round(footage.source_fps, 2), MAX_FPS), footage.scores["time_s", "risk", "threshold"].to_numpy()
     fps, size, begun = max(fps, rate), None, [alert.start_s for alert in footage.alerts]
     times_s = footage.scores["time_s"].to_numpy()
-    frames = with_progress(footage.decoder().at_rate(fps, None), ticks_before(footage.seconds, fps), "Rendering")
+    frames = with_progress(footage.decoder().ticks(fps), ticks_before(footage.recorded_s, fps), "Rendering")
     with Encoder(path, fps, RENDER, "mp4") as encoder:
-        for index, frame in enumerate(frames):
-            now_s, size = index / fps, size or _fitted(frame, footage.pixel_aspect, *RENDER_PX)
+        for index, (now_s, picture) in enumerate(frames):
+            frame = picture(None)
+            size = size or _fitted(frame, footage.pixel_aspect, *RENDER_PX)
             tick, image = int(np.searchsorted(times_s, now_s + 1e-6)) - 1, np.asarray(cv2.resize(frame, size), np.uint8)
             if maps:
                 maps.seek(tick * GAZE_SIZE**2)
@@ -110,5 +113,5 @@ def render(footage: Footage, rate: float, maps: IO[bytes] | None, caption: str, 
             latest = int(np.searchsorted(begun, now_s + 1e-6)) - 1
             if latest >= 0 and now_s <= footage.alerts[latest].end_s + BANNER_AFTER_S:
                 _draw_alert(image, footage.alerts[latest], now_s, np.divide(size, frame.shape[1::-1]))
-            recent = curve[max(0, tick - round(CURVE_S * rate)) : tick + 1]
+            recent = curve[min(tick, int(np.searchsorted(times_s, now_s - CURVE_S))) : tick + 1]
             encoder.write_quickly(np.vstack([image, _curve(size[0], recent, now_s, caption)]), index)

@@ -1,11 +1,9 @@
 """`roadrisk predict` for video: a folder with the scores, the alerts, a page and its videos."""
 
 import json
-import re
 import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -19,6 +17,7 @@ from roadrisk.experiments.config import is_simulated
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.inference.video import rendering
 from roadrisk.inference.video.predictor import VideoPredictor
+from roadrisk.inference.video.progress import Progress
 from roadrisk.inference.video.scores import Score
 from roadrisk.inference.video.single_pass import Footage, score_file
 from roadrisk.inference.video.step import Step
@@ -26,10 +25,10 @@ from roadrisk.reports import page
 
 CURVE_POINTS = 1500
 LISTED = 10
-SAVE_EVERY_S = 60
+SAVING_SHARE = 0.02  # Of the time, at most, goes into writing the scores so far.
 
 
-def _for_page(footage: Footage, files: dict[str, str]) -> dict[str, Any]:
+def _for_page(footage: Footage) -> dict[str, Any]:
     """A long curve is thinned to the highest score of each stretch."""
     stretch = pl.int_range(pl.len()) // -(-len(footage.scores) // CURVE_POINTS)
     points = footage.scores.filter((pl.int_range(pl.len()) == pl.col("risk").arg_max()).over(stretch))
@@ -41,46 +40,49 @@ def _for_page(footage: Footage, files: dict[str, str]) -> dict[str, Any]:
         "alerts": [
             {key: alert.plain()[key] for key in ("start_s", "end_s", "peak_risk", "text")} for alert in footage.alerts
         ],
-        **files,
+        **footage.copies,
     }
 
 
 class Results:
-    def __init__(self, predictor: VideoPredictor, out: Path, *, preview: bool, render: bool) -> None:
-        self.predictor, self.folder = predictor, RunFolder(out)
+    def __init__(self, predictor: VideoPredictor, progress: Progress, *, preview: bool, render: bool) -> None:
+        self.predictor, self.progress, self.folder = predictor, progress, RunFolder(progress.out)
         self.kinds = [kind for kind, wanted in (("preview", preview), ("rendered", render)) if wanted]
         self.worker: AlertWorker | None = None
         self.done: list[Footage] = []
-        self.files: dict[str, dict[str, str]] = {}
 
     def write(self, videos: list[Footage], geo: GeoOptions | None) -> None:
-        """If it is interrupted, the videos that were finished keep their results."""
+        """If it is interrupted, the videos that were finished keep their results, in files that are marked partial."""
         self.step = Step(self.predictor.modules, maps="rendered" in self.kinds or geo is not None)
         self.worker = AlertWorker(geo) if geo else None
-        saved = time.monotonic()
+        save_at = 0.0
         try:
             for footage in self.predictor.each(videos, self._one):
                 self.done.append(footage)
                 if len(videos) > 1:
                     count = len(self.done) + len(self.predictor.unreadable)
                     say(f"{count} of {len(videos)}: {footage.name}: {len(footage.alerts)} alerts.")
-                if time.monotonic() - saved > SAVE_EVERY_S:  # In case the process is killed.
-                    self._save()
-                    saved = time.monotonic()
+                if (now := time.monotonic()) > save_at:  # In case the process is killed.
+                    self._save(".partial")
+                    save_at = now + (time.monotonic() - now) / SAVING_SHARE
         finally:
             if self.worker:
                 self.worker.close()
             if left := len(videos) - len(self.done) - len(self.predictor.unreadable):
-                self.predictor.notes.append(f"STOPPED EARLY: {left} of {len(videos)} videos were not scored.")
+                again = "Run the same command again to go on."
+                self.predictor.notes.append(f"STOPPED EARLY: {left} of {len(videos)} videos were not scored. {again}")
             if self.done:
-                self._publish()
-            for folder in (*(self.folder.path / kind for kind in self.kinds), self.folder.path):
-                if folder.is_dir() and not any(folder.iterdir()):
-                    folder.rmdir()
+                self._publish(partial=left > 0)
+            if self.done and not left:
+                self.progress.finish(self.done)
 
     def _one(self, footage: Footage) -> None:
-        stem = f"{len(self.done) + 1:03d}-{re.sub(r'[^A-Za-z0-9_-]+', '-', Path(footage.name).stem)[:60]}"
-        files = self.files[footage.name] = {kind: f"{kind}/{stem}.mp4" for kind in self.kinds}
+        if not self.progress.restore(footage):
+            self._score(footage, stem := self.progress.new_stem(footage))
+            self.progress.keep(footage, stem)
+
+    def _score(self, footage: Footage, stem: str) -> None:
+        files = footage.copies = {kind: f"{kind}/{stem}.mp4" for kind in self.kinds}
         with ExitStack() as stack:
             paths = {kind: stack.enter_context(atomic(self.folder.path / name)) for kind, name in files.items()}
             maps = stack.enter_context(tempfile.TemporaryFile()) if "rendered" in paths and self.step.maps else None
@@ -92,11 +94,7 @@ class Results:
                     self.worker.ask(score, picture(None), wait=True)
 
             with ExitStack() as first_pass:
-                preview = (
-                    first_pass.enter_context(rendering.Preview(footage, paths["preview"]))
-                    if "preview" in paths
-                    else None
-                )
+                preview = first_pass.enter_context(rendering.Preview(paths["preview"])) if "preview" in paths else None
                 score_file(self.step, footage, preview.add if preview else None, on_score)
             if self.worker and footage.alerts:
                 say(f"Wording {len(footage.alerts)} alerts.")
@@ -105,20 +103,19 @@ class Results:
                 caption = "   trained on simulated data" * is_simulated(self.predictor.config["dataset"])
                 rendering.render(footage, self.step.frames.rate, maps, caption, paths["rendered"])
 
-    def _save(self) -> list[dict[str, Any]]:
+    def _save(self, mark: str) -> list[dict[str, Any]]:
         folder = self.folder
-        folder.path.mkdir(parents=True, exist_ok=True)
-        folder.write("scores.csv", pl.concat(footage.scores for footage in self.done))
+        folder.write(f"scores{mark}.csv", pl.concat(footage.scores for footage in self.done))
         alerts = [{"video": footage.name} | alert.plain() for footage in self.done for alert in footage.alerts]
-        folder.write("alerts.jsonl", "".join(json.dumps(alert, ensure_ascii=False) + "\n" for alert in alerts))
+        folder.write(f"alerts{mark}.jsonl", "".join(json.dumps(alert, ensure_ascii=False) + "\n" for alert in alerts))
         return alerts
 
-    def _publish(self) -> None:
-        predictor, folder, alerts = self.predictor, self.folder, self._save()
-        ranked = sorted((_for_page(f, self.files[f.name]) for f in self.done), key=lambda video: -video["peak"])
+    def _publish(self, *, partial: bool) -> None:
+        predictor, folder, alerts = self.predictor, self.folder, self._save(".partial" * partial)
+        ranked = sorted(map(_for_page, self.done), key=lambda video: -video["peak"])
         about = {"run": predictor.run.path.resolve().name, "notes": predictor.notes, "unreadable": predictor.unreadable}
-        counts = {"videos": len(ranked), "seconds": sum(f.seconds for f in self.done), "alerts": len(alerts)}
-        folder.write("summary.json", about | counts)
+        counts = {"videos": len(ranked), "seconds": sum(f.recorded_s for f in self.done), "alerts": len(alerts)}
+        folder.write("summary.json", about | counts | {"partial": partial})
         folder.write("report.html", page.render("inference/video/player.html", {}, videos=ranked, **about))
 
         print(f"{'peak risk':>9}{'alerts':>8}  video")

@@ -4,24 +4,15 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
 from roadrisk.core.console import with_progress
-from roadrisk.datamodules.video.decoding import (
-    BadVideo,
-    Clock,
-    Decoder,
-    Image,
-    Picture,
-    measure,
-    needs_rate,
-    resized,
-    ticks_before,
-)
+from roadrisk.datamodules.video.clock import ticks_before
+from roadrisk.datamodules.video.decoding import BadVideo, Decoder, Image, Picture, measure, needs_rate, resized
 from roadrisk.inference.video.scores import Alert, Score, Scorer
 from roadrisk.inference.video.step import Step
 
@@ -39,9 +30,11 @@ class Footage:
     scores: pl.DataFrame = field(default_factory=pl.DataFrame)
     alerts: list[Alert] = field(default_factory=list)
     seconds: float = 0.0
+    recorded_s: float = 0.0  # Without the gaps.
     source_fps: float = 0.0
     pixel_aspect: float = 1.0
     remarks: list[str] = field(default_factory=list)
+    copies: dict[str, str] = field(default_factory=dict)  # Its preview and its rendering, among the results.
 
     def decoder(self) -> Decoder:
         return Decoder(self.path, self.fps if needs_rate(self.path) else None, salvage=True)
@@ -69,25 +62,19 @@ def _read_ahead(take: Callable[[], list]) -> Generator[list]:
 def score_file(
     step: Step,
     footage: Footage,
-    on_frame: Callable[[float, Callable[[], Image]], None] | None = None,
+    on_frame: Callable[[Decoder, Picture], None] | None = None,
     on_score: Callable[[Score, Picture], None] | None = None,
 ) -> None:
-    """Fill in `footage`. `on_frame` gets each decoded frame with its end time, and `on_score` each score."""
+    """Fill in `footage`. `on_frame` gets each frame as it is decoded, and `on_score` each score."""
     decoder, spec, scorer, rows = footage.decoder(), step.frames, Scorer(step), list[tuple]()
     columns = COLUMNS | ({"ttc_s": pl.Float64} if step.gives_ttc else {})
 
     def ticks() -> Iterator[tuple[float, Image, Picture]]:
-        clock = Clock(spec.rate)
-        for until_s, picture in decoder.timed():
-            footage.pixel_aspect, full = decoder.pixel_aspect, cache(partial(picture, None))
+        for times_s, picture in decoder.timed(spec.rate):
+            once = cache(picture)
             if on_frame:
-                on_frame(until_s, full)
-            if due := clock.due(until_s):
-                image = resized(full(), spec.size)
-                yield from ((tick / spec.rate, image, picture) for tick in due[: spec.window])
-            if len(due) > spec.window:  # As in a stream: more of one picture would change nothing.
-                gap = f"has no picture from {due[0] / spec.rate:.1f} to {until_s:.1f} s; such gaps are not scored"
-                decoder.remarks.setdefault("gap", gap)
+                on_frame(decoder, once)
+            yield from ((time_s, resized(once(None), spec.size), picture) for time_s in times_s)
 
     due = with_progress(ticks(), _expected_ticks(decoder, spec.rate), footage.name)
     with closing(_read_ahead(lambda: list(islice(due, AT_ONCE[step.device.type])))) as chunks:
@@ -100,4 +87,5 @@ def score_file(
                     on_score(score, picture)
     footage.scores = pl.DataFrame(rows, columns, orient="row").select(pl.lit(footage.name).alias("video"), pl.all())
     footage.seconds, footage.remarks = decoder.length.seconds, list(decoder.remarks.values())
-    footage.source_fps = decoder.length.frames / footage.seconds
+    footage.recorded_s, footage.pixel_aspect = footage.seconds - decoder.lost_s, decoder.pixel_aspect
+    footage.source_fps = decoder.length.frames / footage.recorded_s

@@ -7,7 +7,8 @@ import numpy as np
 
 from roadrisk.alerts.worker import AlertWorker
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.video.decoding import CLOCK_SLACK_S, Clock, resized
+from roadrisk.datamodules.video.clock import CLOCK_SLACK_S, Clock, Recording
+from roadrisk.datamodules.video.decoding import resized
 from roadrisk.inference.video.scores import Alert, Score, Scorer
 from roadrisk.inference.video.step import Step
 
@@ -19,7 +20,7 @@ class Stream:
         self.scorer, self.clock, self.spec = Scorer(step), Clock(step.frames.rate), step.frames
         self.worker, self.on_alert = worker, on_alert
         self.held: np.ndarray | None = None
-        self.first_s, self.last_s, self.count = 0.0, -math.inf, 0
+        self.first_s, self.last_s, self.recording = 0.0, -math.inf, Recording(1 / self.spec.rate)
 
     def push(self, frame: np.ndarray, time_s: float) -> list[Score]:
         """Take an upright RGB frame, uint8 (H, W, 3), and give the scores that have fallen due: mostly none or one."""
@@ -31,18 +32,19 @@ class Stream:
             raise UserError("Each frame needs its time in seconds. For a live camera, give time.monotonic().")
         if time_s < self.last_s:
             raise UserError(f"A frame at {time_s} s after one at {self.last_s} s. Start a new stream for a new video.")
-        self.first_s = self.first_s if self.count else time_s
-        scores = self._until(time_s)
-        self.held, self.last_s, self.count = frame, time_s, self.count + 1
-        return scores + self._until(time_s + 2 * CLOCK_SLACK_S)
+        if self.held is None:
+            self.first_s, scores = time_s, []
+        else:
+            scores = self._until(self.recording.end_s(time_s - self.first_s))
+            self.recording.advance(time_s - self.first_s)
+        self.held, self.last_s = frame, time_s
+        return scores + self._until(self.recording.time_s + 2 * CLOCK_SLACK_S)
 
-    def _until(self, time_s: float) -> list[Score]:
-        """Score the held frame at each tick. After a whole window of it, more ticks would change nothing."""
-        ticks = self.clock.due(time_s - self.first_s)[: self.spec.window]
-        if self.held is None or not ticks:
+    def _until(self, until_s: float) -> list[Score]:
+        """Score the held frame at each tick, up to so long after the first frame."""
+        if self.held is None or not (due := self.clock.due(until_s, self.recording.lost_s)):
             return []
-        times_s = [self.first_s + tick / self.spec.rate for tick in ticks]
-        scores = self.scorer.score([resized(self.held, self.spec.size)] * len(ticks), times_s)
+        scores = self.scorer.score([resized(self.held, self.spec.size)] * len(due), [self.first_s + t for t in due])
         for score in scores:
             if score.alert and self.worker:
                 self.worker.ask(score, self.held, wait=False, then=self.on_alert)
@@ -52,7 +54,7 @@ class Stream:
 
     def close(self) -> list[Score]:
         """Give the scores of the time that the last frame is on screen, and wait for alerts that are being worded."""
-        scores = self._until(self.last_s + (self.last_s - self.first_s) / (self.count - 1)) if self.count > 1 else []
+        scores = self._until(self.recording.end_s())
         if worker := self.worker:
             self.worker = None
             worker.finish()
