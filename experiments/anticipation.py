@@ -45,8 +45,8 @@ class AnticipationTask(Task):
         super().__init__(config)
         self.saliency, self.stills = Saliency(), list[Stills]()
 
-    def new_model(self, data: Any) -> Any:
-        model = super().new_model(data)
+    def new_model(self, data: Any, inputs: Any = None) -> Any:
+        model = super().new_model(data, inputs)
         model.causal = self.config.protocol != "paper"
         return model
 

@@ -1,7 +1,7 @@
 """The fold loop of `roadrisk train` and `roadrisk test`: fit each fold's model, test it, and report."""
 
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +26,21 @@ from roadrisk.lightning_modules.stored import seen_in
 def train(config: Config, out: Path, wandb: Mode, *, resume: bool = False) -> None:
     """All that can be refused is checked before the run's folder is made."""
     task = task_of(config)
-    first, folds = task.folds()
+    lasts = (RunFolder(out).checkpoint_folder(number + 1, config.folds) / LAST for number in range(config.folds))
+    stored = [checkpoints.read(last)["roadrisk"] for last in lasts if resume and last.exists()]
+    inputs = [task.model_class.Inputs.from_plain(fold["inputs"]) for fold in stored] or [None]
+    first, folds = task.folds(inputs[0])
     task.check(first, folds[0])
-    for number, data in enumerate(folds, 1):
-        if resume and (last := RunFolder(out).checkpoint_folder(number, config.folds) / LAST).exists():
-            _check_unchanged(out, checkpoints.read(last)["roadrisk"], config, data)
+    for fold, data in zip(stored, folds, strict=False):
+        if not (data.seen.same_fit(seen_in(fold)) and fold["options"].items() <= config.model.items()):
+            raise UserError(
+                f"--resume {out}: its data, its labels or its config.yaml has changed since it was stopped, so the "
+                "splits or the model would differ. Put them back, or start a new run."
+            )
+    models = chain([first], map(task.new_model, folds[1:], chain(inputs[1:], repeat(None))))
     with begin(config, out, wandb, task.notes(), resume=resume) as outcome:
         task.begin(outcome, folds)
-        run_folds(task, outcome, zip(chain([first], map(task.new_model, folds[1:])), folds, strict=True))
+        run_folds(task, outcome, zip(models, folds, strict=True))
 
 
 def evaluate(run: RunFolder, config: Config, out: Path, wandb: Mode, *, all_splits: bool = False) -> None:
@@ -88,11 +95,3 @@ def _fit(task: Task, outcome: Outcome, number: int, model: Any, data: Any) -> L.
     if model.STAGED:  # Its last stage came after the last epoch.
         trainer.save_checkpoint(folder / LAST, weights_only=False)
     return trainer
-
-
-def _check_unchanged(out: Path, stored: dict[str, Any], config: Config, data: Any) -> None:
-    if not (data.seen.same_fit(seen_in(stored)) and stored["options"].items() <= config.model.items()):
-        raise UserError(
-            f"--resume {out}: its data, its labels or its config.yaml has changed since it was stopped, so the splits "
-            "or the model would differ. Put them back, or start a new run."
-        )

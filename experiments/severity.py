@@ -35,12 +35,12 @@ class SeverityTask(Task):
         self.findings: list[dict[str, Any]] = []
         self.screening: pl.DataFrame | None = None
 
-    def new_model(self, data: Any) -> Any:
+    def new_model(self, data: Any, inputs: Any = None) -> Any:
         if self.config.init and not self.model_class.DESCENDS:
             raise UserError(
                 f"--init: {self.config.architecture} has no weights to go on from. Train it on all the rows."
             )
-        return super().new_model(data)
+        return super().new_model(data, inputs)
 
     def notes(self) -> list[str]:
         return list(dict.fromkeys([*super().notes(), *self.guessed]))
@@ -69,7 +69,7 @@ class SeverityTask(Task):
         with model.threads():
             metrics = score_table(table) | {"cost": cost(model, records.rows)}
         metrics |= {"screening": None if screening is None else screening.to_dicts(), "fitting": self.findings}
-        metrics["provenance"] = outcome.provenance()
+        metrics |= {"kinds": records.kinds, "provenance": outcome.provenance()}
         rows = table.filter(split=metrics["split"])
         with plotting.style():
             figures = severity_figures.draw(rows, outcome.history, screening) | severity_fitting.draw(self.findings)

@@ -42,19 +42,19 @@ class Task:
         self.config, self.model_class = config, find_model(config.architecture)
         self.data = find_datamodule(config.dataset)(**config.data, seed=config.seed)
 
-    def new_model(self, data: Any) -> Any:
+    def new_model(self, data: Any, inputs: Any = None) -> Any:
         config = self.config
         if config.init:
             return self.model_class.from_checkpoint(read_start(config.init), **config.model)
-        inputs = self.model_class.inputs_of(data, config.model)
+        inputs = inputs or self.model_class.inputs_of(data, config.model)
         L.seed_everything(config.seed, verbose=False)
         model = self.model_class(inputs=inputs, **config.model)
         model.build_for(data)
         return model
 
-    def folds(self) -> tuple[Any, list[Any]]:
-        """The first fold's model, and each fold's DataModule."""
-        model = self.new_model(self.data) if self.config.init or self.MODEL_FIRST else None
+    def folds(self, inputs: Any = None) -> tuple[Any, list[Any]]:
+        """The first fold's model, and each fold's DataModule. A stopped run's `inputs` say how its data was read."""
+        model = self.new_model(self.data, inputs) if inputs or self.config.init or self.MODEL_FIRST else None
         self.data.serve(model)
         folds = self.data.folds(self.config.folds)
         return model or self.new_model(folds[0]), folds

@@ -280,9 +280,10 @@ class Module(StoredModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         if self.trainer.state.fn == "fit":
-            if not self.seen.same_fit(seen_in(checkpoint["roadrisk"])):
+            stored = checkpoint["roadrisk"]
+            if not self.seen.same_fit(seen_in(stored)) or self.Inputs.from_plain(stored["inputs"]) != self.inputs:
                 raise UserError(
-                    f"{self.trainer.ckpt_path}: the data, its labels or the seed has changed since it was written. "
+                    f"{self.trainer.ckpt_path}: the data, its options or the seed has changed since it was written. "
                     "Put them back; or load the model from it, and fit that."
                 )
             progress = checkpoint.get("progress", {})

@@ -21,6 +21,7 @@ from roadrisk.datamodules.tabular.source import TableSource
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.datamodules.tabular.summary import describe, summarise
 from roadrisk.datamodules.tabular.table.unlabelled import read_unlabelled
+from roadrisk.datamodules.tabular.unseen import check_unseen
 
 SCORING_ROWS = 512
 
@@ -147,6 +148,9 @@ class TabularDataModule(DataModule):
         self._serve_trainer()
         if getattr(self.source, "target", "") is not None or self.schema is None:
             return self.test_dataloader()
-        rows, self.notes = read_unlabelled(self.source.root, self.schema, self.model.inputs.preprocessing.columns)
+        rows, self.notes = read_unlabelled(
+            self.source.root, self.schema, columns := self.model.inputs.preprocessing.columns
+        )
+        self.notes += check_unseen(columns, rows)
         self._say_notes()
         return self.scoring_loader("test", rows.with_columns(group="id"))

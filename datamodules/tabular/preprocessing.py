@@ -146,12 +146,3 @@ class Preprocessing:
         if absent := [column.name for column in self.columns if column.name not in rows.columns]:
             raise UserError(f"The model needs variables that this data does not have: {', '.join(absent)}.")
         return np.column_stack([column.apply(rows[column.name]) for column in self.columns]).astype(np.float32)
-
-
-def agrees(stored: Any, now: Any) -> bool:
-    """Whether plain data is as it was stored, apart from keys that a later release added, or derives."""
-    if isinstance(stored, dict) and isinstance(now, dict):
-        return all(key == "fallback" or agrees(value, now.get(key)) for key, value in stored.items())
-    if isinstance(stored, list) and isinstance(now, list):
-        return len(stored) == len(now) and all(map(agrees, stored, now))
-    return bool(stored == now)

@@ -10,6 +10,7 @@ from roadrisk.datamodules.base import Seen, check_inputs
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing
 from roadrisk.datamodules.tabular.records import Records
 from roadrisk.datamodules.tabular.source import TableSource
+from roadrisk.datamodules.tabular.unseen import check_unseen
 
 
 @dataclass
@@ -54,7 +55,4 @@ class TableSpec:
         notes = []
         if lacking := [name for name in records.lacking if name in used]:
             notes.append(f"This data lacks variables that the model uses: {', '.join(lacking)}.")
-        if unseen := self.preprocessing.unseen(records.rows):
-            counts = ", ".join(f"{name} in {count} rows" for name, count in unseen.items())
-            notes.append(f"Categories that training never saw count as the commonest: {counts}.")
-        return notes
+        return notes + check_unseen(self.preprocessing.columns, records.rows)

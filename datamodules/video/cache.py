@@ -39,7 +39,7 @@ class Stored:
     stamp: str
     remarks: list[str]
     # At each frame that follows a gap or begins a part: its index, and the ticks that were passed over before it.
-    jumps: list[tuple[int, float]]
+    jumps: list[tuple[int, int]]
 
 
 def source_files(source: Path) -> list[str]:
@@ -154,11 +154,11 @@ class Entry:
         return self.stored
 
     def _write(self) -> Stored:
-        decoder, count, jumps = Decoder(self.source, self.fps), 0, [(0, 0.0)]
+        decoder, count, jumps = Decoder(self.source, self.fps), 0, [(0, 0)]
         with atomic(self.path) as partial, partial.open("wb") as out:
             for time_s, image in preprocess(decoder, self.kind, self.spec, self.parts):
-                if abs((passed := time_s * self.spec.rate - count) - jumps[-1][1]) > CLOCK_SLACK_S:
-                    jumps.append((count, round(passed, 6)))
+                if (passed := round(time_s * self.spec.rate) - count) != jumps[-1][1]:
+                    jumps.append((count, passed))
                 out.write(image.data)
                 count += 1
         length, remarks, digest = decoder.length, list(decoder.remarks.values()), digest_of(self.source)

@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from roadrisk.core.arrays import Floats
 from roadrisk.core.console import in_parallel, say
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.cache import Entry, Kind, within
@@ -38,7 +37,7 @@ class Video:
     digest: str = ""
     # The name by which a run remembers the video's group.
     known_as: str = ""
-    jumps: Sequence[tuple[int, float]] = ()
+    jumps: Sequence[tuple[int, int]] = ()
 
     @property
     def identities(self) -> set[str]:
@@ -49,7 +48,7 @@ class Video:
         return self.entries["frames"].spec.rate
 
     @cached_property
-    def ticks(self) -> Floats:
+    def ticks(self) -> np.ndarray:
         """Each cached frame's time in the file, times the rate. Gaps, and what no part holds, are not cached."""
         passed = np.zeros(self.count)
         for index, ticks in self.jumps:
@@ -57,7 +56,7 @@ class Video:
         return np.arange(self.count) + passed
 
     def frames_before(self, time_s: float) -> int:
-        return int(np.searchsorted(self.ticks, (time_s - CLOCK_SLACK_S) * self.rate))
+        return int(self.ticks.searchsorted((time_s - CLOCK_SLACK_S) * self.rate))
 
     def timeline(self, start: int, stop: int, events: tuple[Event, ...] | None = None) -> Timeline:
         times = np.round(self.ticks[start:stop] / self.rate, 6)
@@ -215,9 +214,11 @@ def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
     if bad and not (source.skip_bad and videos):
         verb = "Add" if set(bad.values()) == {"absent"} else "Mend"
         advice = f"{verb} them, or use the other {len(videos)} alone with --data.skip_bad true."
+        late = any(cause.startswith("the collision at") for cause in bad.values())
+        hint = " In a manifest, frame numbers belong in a column collision_frame." * late
         raise UserError(
             f"{source.root}: {len(bad)} of {len(videos) + len(bad)} videos cannot be used.\n"
-            f"{list_problems(bad)}\n{advice if videos else 'That is all of them.'}"
+            f"{list_problems(bad)}\n{advice if videos else 'That is all of them.'}{hint}"
         )
     if bad:
         say(f"Left out {len(bad)} videos that cannot be used; {len(videos)} remain.")

@@ -16,7 +16,7 @@ from roadrisk.datamodules.loader import Loader
 from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
 from roadrisk.datamodules.video.corpus import Corpus, Video, prepare
 from roadrisk.datamodules.video.features import FeatureCache
-from roadrisk.datamodules.video.partition import assign_splits, join_copies, thin
+from roadrisk.datamodules.video.partition import assign_splits, check_splits, join_copies, thin
 from roadrisk.datamodules.video.records import Catalog
 from roadrisk.datamodules.video.source import VideoSource
 from roadrisk.datamodules.video.windows import Span, WindowDraw, samples
@@ -48,7 +48,7 @@ class VideoDataModule(DataModule):
         """Cache and check its videos."""
         self.corpus = prepare(self.source, catalog)
         join_copies(self.corpus.videos)
-        self.notes = list(catalog.notes)
+        self.notes = list(self.corpus.catalog.notes)
         # Datasets that draw on one collection can share footage that neither names nor bytes give away.
         origins = {origin for namespace, origin in self.before.origins if namespace != catalog.namespace}
         if shared := sorted(origins & catalog.origins):
@@ -60,7 +60,7 @@ class VideoDataModule(DataModule):
 
     def draw(self, seen: Seen, folds: int) -> list[Splits]:
         source, catalog, drawn = self.source, self.source.read(self.seed), []
-        assign_splits(catalog.records, source, self.seed, folds)  # What it refuses costs no caching.
+        check_splits(catalog.records, source, self.seed, folds)  # What it refuses costs no caching.
         videos = self.read(catalog)
         known = _seen_groups(seen, videos)
         for split_of in assign_splits([video.record for video in videos], source, self.seed, folds, known):
@@ -131,7 +131,7 @@ class VideoDataModule(DataModule):
         return Seen(sorted(set(seen.names).union(*(video.identities for video in videos))), seen.origins + origins)
 
     def describe(self, part: list[Video]) -> str:
-        return repr(sorted((v.digest, v.record.text, repr(v.record.events), repr(v.record.windows)) for v in part))
+        return repr(sorted((v.digest, v.record.text, repr(v.record.events), repr(v.record.samples)) for v in part))
 
     @property
     def teaches(self) -> dict[str, bool]:

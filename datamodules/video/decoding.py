@@ -128,13 +128,13 @@ def frame_times(path: Path, fps: float | None) -> Floats:
     with _video_stream(path) as (container, stream):
         period, stamps = _period(stream, fps), list[tuple[int | None, int | None]]()
         even = "mp4" in container.format.name and stream.average_rate == stream.guessed_rate
-        if 0 < stream.frames < container.size and (fps or even):
-            return np.arange(stream.frames + 1) * period
+        if 0 < stream.frames < (container.size or 0) and (fps or even):
+            return np.arange(stream.frames + 1, dtype=float) * period
         with suppress(av.FFmpegError):  # Decoding says what is wrong.
             stamps.extend((p.pts, p.dts) for p in packets(container, stream) if p.size and not p.is_discard)
         shown, decoded = np.array(stamps, float).reshape(-1, 2).T * float(stream.time_base or math.nan)
     if fps or not stamps or np.isnan(shown).any():
-        return np.arange(len(stamps) + 1) * period
+        return np.arange(len(stamps) + 1, dtype=float) * period
     restarts = np.cumsum(np.diff(decoded, prepend=-math.inf) < -RESTART_S)
     steps = np.diff(shown[np.lexsort((shown, restarts))])
     return np.cumsum([0, *np.where(steps < 0, period, steps), period])
@@ -202,13 +202,13 @@ class Decoder:
         self.path, self.fps, self.salvage = path, fps, salvage
         self.length, self.lost_s, self.pixel_aspect = Length(0, 0.0), 0.0, 1.0
         self.remarks: dict[str, str] = {}  # The first of each kind.
-        self._begun_s, self._corrupt_s = 0.0, math.inf  # Of the stretch since the last gap.
+        self.resumed_s, self._corrupt_s = 0.0, math.inf  # The latest gap or join, and damage since.
 
     def at_rate(self, rate: float, size: int | None) -> Iterator[Image]:
         return (picture(size) for _, picture in self.ticks(rate))
 
     def ticks(self, rate: float) -> Iterator[tuple[float, Picture]]:
-        """The times of a `Clock`, each with the frame that is on screen then. Never a later one."""
+        """0, 1 / rate, 2 / rate ... seconds, but for gaps, each with the frame on screen then. Never a later one."""
         for due, picture in self.timed(rate):
             if due:
                 yield from zip(due, repeat(cache(picture)))
@@ -226,7 +226,7 @@ class Decoder:
                 self._damaged(f"longer than the limit of {MAX_HOURS} hours")
                 break
             self.length = Length(count, until_s)
-            yield clock.due(until_s, self.lost_s), picture
+            yield [tick / rate for tick in clock.due(self.resumed_s, until_s)], picture
         if self.length.seconds <= CLOCK_SLACK_S:
             raise BadVideo("no frames")
 
@@ -246,7 +246,7 @@ class Decoder:
 
     def _corrupt(self) -> None:
         self._damaged(f"corrupt near {self.length.seconds:.1f} s", harmless=True)
-        if self.length.seconds > self._begun_s + RAGGED_S:
+        if self.length.seconds > self.resumed_s + RAGGED_S:
             self._corrupt_s = min(self._corrupt_s, self.length.seconds)
 
     def _decoded(self, container: "av.container.InputContainer", stream: av.VideoStream) -> Iterator[av.VideoFrame]:
@@ -283,9 +283,9 @@ class Decoder:
                     recording.advance(time_s)
                     if until_s < time_s:
                         self.lost_s = recording.lost_s
-                        self.remarks["gap"] = f"has no picture for {self.lost_s:.1f} s, which do not count as driving"
+                        self.remarks["gap"] = f"has no picture for {self.lost_s:.1f} s; that time is left out"
                     if anew or until_s < time_s:
-                        self._begun_s, self._corrupt_s = time_s, math.inf
+                        self.resumed_s, self._corrupt_s = time_s, math.inf
                     elif time_s > self._corrupt_s + RAGGED_S:
                         self._damaged(f"corrupt near {self._corrupt_s:.1f} s")
                 if frame.is_corrupt:

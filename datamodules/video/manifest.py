@@ -43,8 +43,9 @@ def number_in(row: Row, column: str) -> float | None:
     """A number with a decimal point or comma, or a time as h:mm:ss."""
     if not (text := row[column]):
         return None
+    plain = re.sub(r"\s*(s|sec|fps)$|(?<=\d)(,(?=\d{3}\.)|\.(?=\d{3},)| (?=\d{3}\b))", "", normalize("NFKC", text))
     try:
-        parts = [float(part) for part in re.sub(r"\s*(s|sec|fps)$", "", text).replace(",", ".").split(":")]
+        parts = [float(part) for part in plain.replace(",", ".").split(":")]
     except ValueError:
         parts = [math.nan]
     if len(parts) > 3 or text.startswith("-") or not all(0 <= part < math.inf for part in parts):
@@ -113,6 +114,8 @@ class Manifest:
         columns["collision_s"] = certain or columns["collision_s"]
         self.rows = [row for row in rows if not self._is_total(row, video)]
         self.tags = [name for name in names if not any(name in theirs for theirs in columns.values())]
+        times = (self.cell(row, name) for row in self.rows for name in COLUMNS if name.endswith("_s"))
+        self.decimal_marks = {found[1] for text in times if (found := re.search(r"([.,])(?!\d{3}\b)\d", text))}
         for name in self.tags:
             self._check_label(name)
 
@@ -156,6 +159,8 @@ class Manifest:
     def seconds(self, row: Row, ours: str, video: Path, times: Callable[[], Floats]) -> float | None:
         """Frames count from 0, or in a folder as its files do. An end frame is the last of its part."""
         column, unit = self.column(row, ours), self.unit(row, ours)
+        if (grouped := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}", row[column])) and self.decimal_marks - {grouped[1]}:
+            raise row.error(f"{column} is {row[column]!r}, but other times have another decimal mark. Use only one.")
         if (value := number_in(row, column)) is None or unit == "s":
             return value
         if not re.fullmatch(r"\d+([.,]00?)?", row[column]):

@@ -9,10 +9,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.splits import deal_folds, hold_out
-from roadrisk.datamodules.video.clock import ticks_before
+from roadrisk.datamodules.video.clock import CLOCK_SLACK_S
 from roadrisk.datamodules.video.corpus import Video
-from roadrisk.datamodules.video.decoding import MAX_HOURS
-from roadrisk.datamodules.video.labels import Timeline
+from roadrisk.datamodules.video.labels import NORMAL_BEFORE_S, Timeline
 from roadrisk.datamodules.video.records import Part, Split, VideoRecord
 from roadrisk.datamodules.video.source import VideoSource
 
@@ -47,9 +46,11 @@ class _Classes:
     def of(self, groups: Iterable[str]) -> set[str]:
         found: set[str] = set()
         for part in (part for group in groups for part in self.parts[group]):
-            last_s = max((event.accident_s for event in part.events), default=part.start_s + 1)
-            ticks = (ticks_before(min(t, part.end_s, MAX_HOURS * 3600), self.rate) for t in (part.start_s, last_s))
-            frames = Timeline.of(np.round(np.arange(*ticks) / self.rate, 6), part.events)
+            # If any frame is of a class, the first is, or the last before one of these times.
+            ends = [t for e in part.events for t in (e.accident_s, e.accident_s - NORMAL_BEFORE_S, e.onset_s or 0)]
+            first, stop, *after = np.ceil((np.array([part.start_s, part.end_s, *ends]) - CLOCK_SLACK_S) * self.rate)
+            ticks = np.clip(np.array([first, *after]) - 1, first, stop - 1)
+            frames = Timeline.of(np.round(ticks / self.rate, 6), part.events)
             found |= {name for name, mask in ((ACCIDENT, frames.imminent), (NORMAL, frames.normal)) if mask.any()}
             if len(found) == len(CLASSES):
                 break

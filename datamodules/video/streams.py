@@ -29,7 +29,7 @@ def front_streams(container: "av.container.InputContainer") -> list[av.VideoStre
 
 def packets(container: "av.container.InputContainer", stream: av.VideoStream) -> Iterator[av.Packet]:
     """In padding, FFmpeg stops looking for the next packet every 64 kB, and asks to be called again."""
-    for _ in range(container.size // 4096 + 1):
+    for _ in range(max(container.size or 0, 0) // 4096 + 1):
         with suppress(av.error.BlockingIOError):
             yield from container.demux(stream)
             return

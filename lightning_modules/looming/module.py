@@ -54,18 +54,18 @@ class Looming(AnticipationModule):
         return LoomingNetwork(frames, o.width, o.jitter)
 
     def frame_losses(self, batch: TrainingBatch, decision: Decision, weight: Tensor) -> dict[str, Tensor]:
-        """Each judge answers alone, for each horizon, whether the accident comes within it.
+        """Each head answers alone, for each horizon, whether the accident comes within it.
 
         Frames after the accident are left out: a crash is easy to see, and teaches little about the next.
         """
         assert decision.extra is not None
         last = len(HORIZONS_S) - 1
-        judges, sooner = decision.extra[:, :-last].unflatten(1, (-1, len(HORIZONS_S))), decision.extra[:, -last:]
+        heads, sooner = decision.extra[:, :-last].unflatten(1, (-1, len(HORIZONS_S))), decision.extra[:, -last:]
         within, before = torch.stack([batch.lead_s <= h for h in HORIZONS_S], dim=1).float(), ~(batch.lead_s <= 0)
         # Horizons already favour the last moments, so only what an option adds to the usual weights is applied.
         positive = (weight / batch.weight.clamp(min=1e-6))[:, None]
         weights = torch.where(within > 0, positive, 1 - (1 - LATER_WEIGHT) * batch.target[:, None])
-        each = F.binary_cross_entropy_with_logits(judges, within[:, None].expand_as(judges), reduction="none")
+        each = F.binary_cross_entropy_with_logits(heads, within[:, None].expand_as(heads), reduction="none")
         timing = F.binary_cross_entropy_with_logits(sooner, within[:, :last], reduction="none").mean(dim=1)
         return super().frame_losses(batch, decision, weight) | {
             "horizon_loss": (each.mean(dim=1) * weights).mean(dim=1) * before,

@@ -1,4 +1,4 @@
-"""Looming's network: five small judges of the same cues, which are trained apart and then averaged."""
+"""Looming's network: five linear heads on the same cues, which are trained apart and whose logits are averaged."""
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ REGIONS_X, REGIONS_Y = (0.0, 0.9), (-0.8, -0.4, 0.0, 0.4, 0.8)
 REGIONS = len(REGIONS_X) * len(REGIONS_Y)
 SMOOTHING = 0.3  # The frame before's share of a score.
 REACH = max(LAGS) + 2  # Frames whose cells a score needs.
-VOTES = (1.0, 1.0, 1.0, 1.5, 2.0)  # The judges of appearance are two against three, and less sure of themselves.
+VOTES = (1.0, 1.0, 1.0, 1.5, 2.0)  # Weights in the mean. The two heads on appearance give smaller logits.
 
 
 def _nearness(x: Tensor, middles: tuple[float, ...], spread: float) -> Tensor:
@@ -81,7 +81,7 @@ class CellLayer(nn.Module):
 
 
 class LoomingNetwork(AnticipationNetwork):
-    """The judges see: the most alarming cell; hidden units by region; the bare cues by region; how the road ahead
+    """The five heads read: the most alarming cell; hidden units by region; the bare cues by region; how the road ahead
     looks; and how that differs from the window so far."""
 
     maps_risk = True
@@ -131,8 +131,8 @@ class LoomingNetwork(AnticipationNetwork):
             x, y = x * (1 + zoom_x) + 0.7 * pan, y * (1 + zoom_y) + tilt
         return regions(x, y)[:, None]
 
-    def _judge(self, features: Tensor, usual_looks: Tensor) -> Tensor:
-        """Per step: the cells' evidence, the smoothed logit, and each judge's logit for each horizon."""
+    def _states(self, features: Tensor, usual_looks: Tensor) -> Tensor:
+        """Per step: the cells' evidence, the smoothed logit, and each head's logit for each horizon."""
         flow, fine, coarse, looks = features.split(self.sizes, dim=2)
         changes = self._changes(fine, self.side), self._changes(coarse, self.coarse_side)
         cues = torch.cat([flow.unflatten(2, (self.cells, CUES)), *changes], dim=3)
@@ -145,28 +145,28 @@ class LoomingNetwork(AnticipationNetwork):
         evidence = self.spot(hidden) + self.prior[:, None]
         moving = evidence.logsumexp(dim=2), self.region(by_region(self.region_cells(cues, shares)))
         looking = self.looks(looks[..., : self.coarse]), self.novelty(looks - usual_looks)
-        judges = torch.cat([*moving, self.linear(by_region(cues)), *looking], dim=2)
-        mean = judges.unflatten(2, (len(VOTES), -1)).mean(dim=3) @ self.votes / sum(VOTES)
-        return torch.cat([evidence.mean(dim=3), torch.lerp(mean, earlier(mean, 1), SMOOTHING), judges], dim=2)
+        heads = torch.cat([*moving, self.linear(by_region(cues)), *looking], dim=2)
+        mean = heads.unflatten(2, (len(VOTES), -1)).mean(dim=3) @ self.votes / sum(VOTES)
+        return torch.cat([evidence.mean(dim=3), torch.lerp(mean, earlier(mean, 1), SMOOTHING), heads], dim=2)
 
     def head(self, features: Tensor) -> Tensor:
-        return self._judge(features, mean_before(features[..., -self.sizes[-1] :]))
+        return self._states(features, mean_before(features[..., -self.sizes[-1] :]))
 
     def trailing_states(self, features: Tensor, starts: Tensor, ends: Tensor, window: int) -> Tensor:
         """The same, without the cells of the frames that are too old to matter."""
         usual = mean_before(features[:, -self.sizes[-1] :][window_rows(starts, ends, window)])
         firsts, each = torch.maximum(starts, ends - REACH + 1), torch.arange(ends.shape[0], device=ends.device)
         rows = window_rows(firsts, ends, REACH)
-        return self._judge(features[rows], usual[each[:, None], rows - starts[:, None]])[each, ends - firsts]
+        return self._states(features[rows], usual[each[:, None], rows - starts[:, None]])[each, ends - firsts]
 
     def _map(self, evidence: Tensor) -> Tensor:
         around = F.avg_pool2d(evidence.unflatten(1, (1, self.side, self.side)), 3, 1, 1, count_include_pad=False)
         return as_log_map(around[:, 0])
 
     def decide(self, states: Tensor, encoded: Encoded, *, maps: bool) -> Decision:
-        """`extra` has the judges' logits, and then those of each shorter horizon given a collision within the last."""
-        evidence, logit, judges = states.split([self.cells, 1, states.shape[1] - self.cells - 1], dim=1)
-        sooner = self.timing(judges.detach() / len(VOTES))
+        """`extra` has the heads' logits, and then those of each shorter horizon given a collision within the last."""
+        evidence, logit, heads = states.split([self.cells, 1, states.shape[1] - self.cells - 1], dim=1)
+        sooner = self.timing(heads.detach() / len(VOTES))
         ttc_s = STEP_S * (0.5 + (-sooner).sigmoid().sum(dim=1))
         risk_map = self._map(evidence) if maps else None
-        return Decision(logit[:, 0], risk_map, None, ttc_s, torch.cat([judges, sooner], dim=1))
+        return Decision(logit[:, 0], risk_map, None, ttc_s, torch.cat([heads, sooner], dim=1))

@@ -11,15 +11,18 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor
 from torch.nn import functional as F
 
+from roadrisk.core.console import say
 from roadrisk.core.errors import UserError, option
 from roadrisk.datamodules.tabular import tensors
 from roadrisk.datamodules.tabular.datamodule import SCORING_ROWS, RowBatch, TabularDataModule
 from roadrisk.datamodules.tabular.rebalancing import smote
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.datamodules.tabular.table.unlabelled import read_unlabelled
+from roadrisk.datamodules.tabular.unseen import check_unseen
 from roadrisk.lightning_modules.base import Module
 from roadrisk.lightning_modules.devices import in_float32
 from roadrisk.lightning_modules.severity.training_rows import Labelled, TrainingRows
+from roadrisk.lightning_modules.severity.unknown import averaged_logits
 from roadrisk.metrics.calibration import apply_rule, fit_calibration, fit_rule
 from roadrisk.metrics.severity import Rows, Severity
 
@@ -142,7 +145,7 @@ class SeverityModule(Module):
         held = [self.eval().finish(rows)]
         with torch.no_grad():
             parts = torch.from_numpy(rows.val.x).split(SCORING_ROWS) if len(rows.val.x) else ()
-            held[:0] = [Labelled(torch.cat([self.network(x) for x in parts]).numpy(), rows.val.label)] if parts else []
+            held[:0] = [Labelled(torch.cat([self._logits(x) for x in parts]).numpy(), rows.val.label)] if parts else []
         if some := [part for part in held if part is not None]:
             self._calibrate(np.vstack([part.x for part in some], dtype=float), np.hstack([part.label for part in some]))
         self.finished = True
@@ -175,7 +178,7 @@ class SeverityModule(Module):
         if self.STAGED and not self.finished and self.rows is None:
             raise UserError(f"This {type(self).__name__} lacks its last stage, which is fitted as a fit ends.")
         with in_float32(x.device):
-            return self.network(x)
+            return averaged_logits(self.network, x, self.inputs.preprocessing.columns)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return (logits.double() * self.scale + logits.new_tensor(self.offsets, dtype=torch.float64)).softmax(dim=-1)
@@ -184,7 +187,9 @@ class SeverityModule(Module):
         """Calibrated probabilities (N, classes) of a data frame's records, or of rows as its training batches had."""
         self.require_network()
         if not isinstance(x, Tensor):
-            rows = read_unlabelled(x, self.inputs.schema, self.inputs.preprocessing.columns)[0]
+            rows, notes = read_unlabelled(x, self.inputs.schema, columns := self.inputs.preprocessing.columns)
+            for note in (*notes, *check_unseen(columns, rows)):
+                say(note, "yellow")
             return torch.from_numpy(self.score(self.inputs.preprocessing.apply(rows)))
         return self.probabilities(self._logits(tensors.scaled(x, self.inputs)))
 

@@ -10,7 +10,7 @@ from typing import Any
 from roadrisk.analysis.audit.audited import Audited
 from roadrisk.analysis.audit.publishing import audit_run
 from roadrisk.cli.options import Parser, subject
-from roadrisk.cli.stored import OF_THE_MACHINE, folder_beside
+from roadrisk.cli.run_arguments import OF_THE_MACHINE, folder_beside
 from roadrisk.core.errors import check_range
 from roadrisk.datamodules.source import Source, find_source
 from roadrisk.experiments.run_folder import RunFolder

@@ -5,7 +5,7 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 from collections.abc import Sequence
 
 from roadrisk.cli.options import Parser
-from roadrisk.cli.using import parse_for_model
+from roadrisk.cli.run_arguments import parse_for_model
 from roadrisk.core.errors import UserError, check_range
 from roadrisk.inference.video.calibrating import calibrate
 from roadrisk.inference.video.predictor import VideoPredictor

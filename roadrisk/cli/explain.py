@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from roadrisk.analysis.explain.attribution import Method, explain
 from roadrisk.cli.options import MAX_SEED, Parser
-from roadrisk.cli.stored import parse_for_run
+from roadrisk.cli.run_arguments import parse_for_run
 from roadrisk.core.errors import UserError, check_range
 from roadrisk.datamodules.tabular.source import TableSource
 

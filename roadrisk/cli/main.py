@@ -1,6 +1,7 @@
 """The entry point. A subcommand's module, and so torch, is imported only when it is asked for."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -41,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1] or ["--help"]).command
     if command in ("predict", "calibrate"):  # torch's idle threads would spin on the cores that decode.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminated)
     before, UserError.names_flags = UserError.names_flags, True
     try:

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.cli.options import Parser
-from roadrisk.cli.stored import folder_beside
-from roadrisk.cli.using import parse_for_model
+from roadrisk.cli.run_arguments import folder_beside, parse_for_model
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.run_folder import RunFolder

@@ -5,7 +5,7 @@ import roadrisk.cli.quiet  # noqa: F401  # isort: skip
 from collections.abc import Sequence
 
 from roadrisk.cli.options import Parser
-from roadrisk.cli.stored import parse_for_run
+from roadrisk.cli.run_arguments import parse_for_run
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.run import evaluate
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from roadrisk.core.arrays import Floats
-from roadrisk.datamodules.video.clock import GAP_S
+from roadrisk.datamodules.video.clock import CLOCK_SLACK_S, GAP_S
 from roadrisk.datamodules.video.labels import Timeline
 
 
@@ -25,7 +25,7 @@ class Frames:
         self.table = table.sort("sample", "time_s")
         time = pl.col("time_s")
         overdue = pl.col("step_s") - pl.col("step_s").median()
-        lost = pl.when(overdue > GAP_S).then(overdue).otherwise(0).cum_sum().over("sample")
+        lost = pl.when(overdue > GAP_S - CLOCK_SLACK_S).then(overdue).otherwise(0).cum_sum().over("sample")
         derived = self.table.select(
             time,
             sample=pl.col("sample").rle_id(),

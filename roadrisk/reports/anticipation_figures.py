@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from roadrisk.datamodules.video.clock import GAP_S
 from roadrisk.metrics.controls import video_controls
 from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.ranking import Curve, plain_curve
@@ -90,8 +91,10 @@ def risk_over_time(table: pl.DataFrame, videos: Mapping[str, Video]) -> Figure:
             top.imshow(np.hstack([video.frame_at(time_s) for time_s in middles]), aspect="auto")
         top.set_title(_short(name, 60))
         axes.set_axis_on()
-        axes.plot(times, rows["risk"], color=BLUE, label="risk")
-        axes.plot(times, rows["threshold"], ":", color=DARK, label="threshold")
+        gaps = (rows["time_s"].diff() - rows["time_s"].diff().median() > GAP_S).arg_true().to_numpy().astype(int)
+        at, risk, threshold = np.insert(rows["time_s", "risk", "threshold"].to_numpy(), gaps, np.nan, axis=0).T
+        axes.plot(at, risk, color=BLUE, label="risk")
+        axes.plot(at, threshold, ":", color=DARK, label="threshold")
         for column, colour in (("onset_s", ORANGE), ("accident_s", RED)):
             if marks := rows[column].drop_nulls().unique().to_list():
                 axes.vlines(marks, 0, 1, colour, label=column.removesuffix("_s"))

@@ -7,7 +7,7 @@ import pytest
 from av.stream import Disposition
 
 from roadrisk.datamodules.video.decoding import BadVideo, Decoder, frame_files, measure
-from tests.footage import number_of, numbered, save, save_paused
+from tests.footage import encode, number_of, numbered, save, save_paused
 
 
 def picked(path, fps=None):
@@ -61,7 +61,7 @@ def test_frames_are_ordered_by_number_and_none_may_be_lost(tmp_path):
         frame_files(folder)
 
 
-@pytest.mark.parametrize("gap_ms", [1500, 300_070, 13 * 3_600_000])
+@pytest.mark.parametrize("gap_ms", [1400, 300_000, 13 * 3_600_000])
 @pytest.mark.parametrize(("name", "fps"), [("a.mp4", 25), ("a.mkv", 30), ("a.ts", 10)])
 def test_a_gap_is_not_driving(tmp_path, name, fps, gap_ms):
     gap_ms = min(gap_ms, 3_600_000) if name == "a.ts" else gap_ms  # Its clock wraps.
@@ -70,6 +70,12 @@ def test_a_gap_is_not_driving(tmp_path, name, fps, gap_ms):
     assert picked(path) == list(range(0, 4 * fps, fps // 5))
     assert times == pytest.approx(np.arange(20) / 5 + gap_ms / 1000 * (np.arange(20) >= 10), abs=0.002)
     assert measure(path, None).seconds == pytest.approx(4, abs=0.01)
+
+
+@pytest.mark.parametrize("codec", ["mjpeg", "libx264"])
+def test_nor_are_the_frames_that_an_avi_file_has_dropped(tmp_path, codec):
+    path = encode(tmp_path / "a.avi", numbered(40), [*range(0, 2000, 100), *range(9000, 11_000, 100)], codec)
+    assert len(picked(path)) == 20 and measure(path, None).seconds == pytest.approx(4, abs=0.11)
 
 
 def test_a_time_lapse_has_no_gaps(tmp_path):

@@ -52,6 +52,11 @@ def test_an_accent_as_a_mac_spells_it_names_the_same_file_and_group(tmp_path):
     assert second["path"].exists() and first["group"] == second["group"]
 
 
+@pytest.mark.parametrize("time", ["1,200.5", "1.200,5", "1\xa0200,5", "20:00.5"])
+def test_a_late_time(tmp_path, time):
+    assert read(tmp_path, f"video;collision_s\na.mp4;{time}\n")[0]["events"] == (Event(1200.5),)
+
+
 def test_a_row_per_event(tmp_path):
     (record,) = read(tmp_path, "video,collision_s,group\na.mp4,1:10,trip\n./a.mp4,12,\n")
     assert (record["events"], record["group"]) == ((Event(12), Event(70)), "trip")
@@ -121,6 +126,7 @@ def test_a_folder_without_a_manifest_gets_a_draft(cli, refused, tmp_path, out, d
         ("video,collision_s,start_s,end_s\na.mp4,2,10,20\n", "not between start_s and end_s"),
         ("video,collision_s,start_s,end_s\na.mp4,,10,5\n", "end_s 5 is not after start_s 10"),
         ("video,collision_s,end_s\na.mp4,2,3\na.mp4,,9\n", "both with and without"),
+        ('video,collision_s\na.mp4,2.5\nb.mp4,"1,200"\n', "line 3: collision_s is '1,200', but other times"),
         ('video,collision_frame\na.mp4,"1,000"\n', "not a whole number"),
         ("video,collision_s\na.mp4,1\na.mp4,\n", "line 3: a.mp4 is listed both with and without"),
         ("video,collision_s,split\na.mp4,1,train\na.mp4,9,test\n", "another split"),

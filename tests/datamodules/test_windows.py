@@ -1,13 +1,15 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
+from roadrisk.datamodules import VideosDataModule
 from roadrisk.datamodules.video import windows
 from roadrisk.datamodules.video.augmentation import Augmentation
 from roadrisk.datamodules.video.batches import TrainingSet
 from roadrisk.datamodules.video.corpus import prepare
-from roadrisk.datamodules.video.datamodule import EpochSampler
 from roadrisk.datamodules.video.labels import Timeline
 from roadrisk.datamodules.video.readers.videos import Videos
 from roadrisk.datamodules.video.records import Event
@@ -66,17 +68,16 @@ def test_drawn_windows_put_the_accident_anywhere_and_use_short_videos(source, vi
     assert 0.4 < sentences[""] / sentences.total() < 0.6
 
 
-def test_devices_share_an_epoch_and_each_epoch_is_new(source, videos):
-    draw = windows.WindowDraw(videos * 4, source.frames)
-    whole, first, second = (EpochSampler(draw, 0, 2, rank, world) for rank, world in ((0, 1), (0, 2), (1, 2)))
+def test_devices_share_an_epoch_and_each_epoch_is_new(scenes):
+    def items(rank, world, epoch):
+        data = VideosDataModule(scenes, size=32, augment=False, pass_size=2)
+        place = {"global_rank": rank, "world_size": world, "current_epoch": epoch, "lightning_module": None}
+        rest = {"overfit_batches": 0, "precision": "32-true", "accumulate_grad_batches": 1}
+        data.trainer = SimpleNamespace(**place, **rest, strategy=SimpleNamespace(root_device=torch.device("cpu")))
+        return [item for batch in data.train_dataloader().keys for item in batch]
 
-    def items(sampler):
-        return [item for batch in sampler for item in batch]
-
-    epoch = items(whole)
-    assert (items(first), items(second)) == (epoch[::2], epoch[1::2]) and len(list(first)) == len(first)
-    whole.set_epoch(1)
-    assert items(whole) != epoch
+    epoch = items(0, 1, 0)
+    assert (items(0, 2, 0), items(1, 2, 0)) == (epoch[::2], epoch[1::2]) and items(0, 1, 1) != epoch
 
 
 def test_a_long_video_is_scored_in_segments_with_context(source, videos, monkeypatch):

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from roadrisk.experiments.config import Config
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.lightning_modules import checkpoints
 from tests import wandb_log
+from tests.crash_tables import export
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 MLP = [
@@ -146,3 +148,21 @@ def test_what_cannot_be_resumed(cli, refused, tmp_path):
     written = (run / "metrics.json").stat().st_mtime_ns
     cli("train", "--resume", run)
     assert (run / "metrics.json").stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize("job", ["table", "video"])
+def test_data_may_move_but_its_labels_may_not_change(job, cli, refused, scenes, tmp_path, small_flags):
+    if job == "table":
+        (root := tmp_path / "data").mkdir()
+        export().write_csv(root / (name := "crashes.csv"))
+        words, edit = ["mlp", "--data.target=severity", *MLP[3:]], pl.col("severity").reverse()
+    else:
+        root, name, edit = shutil.copytree(scenes, tmp_path / "data"), "manifest.csv", pl.col("collision_s") + 0.1
+        words = ["looming", *small_flags["looming"], "--data.rate=2", "--trainer.max_epochs=3"]
+    stop(["train", *words, "--data.root", root, "--out", run := tmp_path / "run"], 1, 2)
+    moved = root.rename(tmp_path / "moved")
+    (rows := pl.read_csv(moved / name)).with_columns(edit).write_csv(moved / name)
+    assert "labels" in refused("train", "--resume", run, "--data.root", moved)
+    rows.write_csv(moved / name)
+    cli("train", "--resume", run, "--data.root", moved)
+    assert RunFolder(run).config()["data"]["root"] == str(moved) and len(pl.read_parquet(run / "history.parquet")) > 2

@@ -183,7 +183,7 @@ def test_clocks_that_jump_and_frames_that_are_lost(camera_run, cli, tmp_path):
 
 def test_a_gap_changes_nothing_but_the_times(looming_run, cli, tmp_path, no_pictures):
     model, frames, found = roadrisk.load(looming_run), drive(8), []
-    for gap_ms in (0, 300_070):
+    for gap_ms in (0, 300_000):
         crash = save(tmp_path / f"{gap_ms}/crash.mp4", frames[:50], 10)
         video = save_paused(crash.with_name("drive.ts"), frames, 43, gap_ms)
         crash.with_name("manifest.csv").write_text("video,collision_s\ndrive.ts,\ncrash.mp4,4.5\n")
@@ -291,6 +291,16 @@ def test_calibration_meets_the_rate_and_gives_a_whole_run(calibrated, camera_run
     assert old["risk"].equals(new["risk"]) and old["threshold"].arg_sort().equals(new["threshold"].arg_sort())
     message = refused("calibrate", camera_run, calibrated / "footage", "--false-alarms-per-hour=1")
     assert "Too little footage" in message and "60.0 minutes" in message
+
+
+def test_calibration_leaves_out_the_videos_that_trained_the_model(
+    calibrated, camera_run, scenes, cli, tmp_path, no_pictures
+):
+    footage = shutil.copytree(calibrated / "footage", tmp_path / "footage")
+    shutil.copy(scenes / json.loads((camera_run / "splits.json").read_bytes())["folds"][0]["train"][0], footage)
+    cli("calibrate", camera_run, footage, "--false-alarms-per-hour=360", "--out", tmp_path / "run")
+    new, old = (json.loads((folder / "run/metrics.json").read_bytes()) for folder in (tmp_path, calibrated))
+    assert new["provenance"]["calibration"] == old["provenance"]["calibration"]
 
 
 def test_the_lowest_threshold_equals_a_search_from_the_top():

@@ -63,9 +63,9 @@ def rescore(module: AnticipationModule, data: ScoringSet, split: str, changes: l
 def cut_short(module: AnticipationModule, data: ScoringSet, index: int) -> Iterator[tuple[float, float]]:
     """Times at which a segment's first sample is cut, each with the largest change in a logit before it."""
     batch = data[index]
-    frames, rate = torch.arange(*batch.spans[0]), module.frames.rate
+    frames, video = torch.arange(*batch.spans[0]), data.video_of(index)
     (whole,) = _score(module, _picked(batch, frames, [(0, len(frames))])).risks
     for kept in sorted({round(share * len(frames)) for share in CUTS} - {0, len(frames)}):
         (early,) = _score(module, _picked(batch, frames[:kept], [(0, kept)])).risks
         change = (early.logit(1e-15) - whole[:kept].logit(1e-15)).abs().max()
-        yield (data.segments[index].spans[0].start + kept) / rate, float(change)
+        yield video.ticks[data.segments[index].spans[0].start + kept] / video.rate, float(change)

@@ -14,7 +14,12 @@ from roadrisk.experiments.task import task_of
 def _content(data: Any) -> str:
     if data.SOURCE.task == "severity":
         return data.records.rows.sort("id").write_csv()
-    return as_text(sorted((v.record.name, v.digest, v.record.text, repr(v.record.events)) for v in data.corpus.videos))
+    return as_text(
+        sorted(
+            (v.record.name, v.digest, v.record.text, repr(v.record.parts or v.record.events))
+            for v in data.corpus.videos
+        )
+    )
 
 
 def check(configs: Mapping[str, Config], seeds: Sequence[int]) -> dict[str, str]:

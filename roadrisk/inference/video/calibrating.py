@@ -117,26 +117,33 @@ def _rescore(
 
 def calibrate(predictor: VideoPredictor, videos: list[Footage], rate: float, out: Path) -> None:
     _check_enough(1.1 * _listed_hours(videos), rate)  # By their headers, before any is decoded.
-    step, parts = _Levels(predictor.modules, maps=False), list[np.ndarray]()
+    step, parts = _Levels(predictor.modules, maps=False), dict[str, np.ndarray]()
 
     def score(footage: Footage) -> None:
         step.levels = []
         score_file(step, footage)
-        parts.extend(step.levels)
+        parts[footage.name] = np.concatenate(step.levels, axis=1)
 
     scored = list(predictor.each(videos, score))
-    scores, period_s = pl.concat(footage.scores for footage in scored), 1 / step.frames.rate
+    digests, seen = [digest_of(footage.path) for footage in scored], set(predictor.modules[0].seen.names)
+    unseen, period_s = (
+        [f for f, digest in zip(scored, digests, strict=True) if digest not in seen],
+        1 / step.frames.rate,
+    )
+    if known := len(scored) - len(unseen):  # They would give too low a threshold.
+        enough = sum(len(footage.scores) for footage in unseen) * period_s / 3600 * rate >= 1
+        so = "they are left out" if enough else "new ones may raise more alarms. The others are too short alone"
+        predictor.notes.append(f"The model was fitted on {known} of these videos, so {so}.")
+        scored = unseen if enough else scored
+    scores = pl.concat(footage.scores for footage in scored)
     scores = scores.with_columns(time_s=pl.int_range(pl.len()) * period_s)  # A gap does not end an alarm.
     hours = len(scores) * period_s / 3600
     _check_enough(hours, rate)
     (threshold, alarms), *by_fold = (
         lowest_threshold(scores.with_columns(level=level), period_s, int(hours * rate + 1e-9))
-        for level in np.concatenate(parts, axis=1)
+        for level in np.concatenate([parts[footage.name] for footage in scored], axis=1)
     )
     low, high = poisson(alarms, hours)
-    digests = [digest_of(footage.path) for footage in scored]
-    if known := len(set(digests).intersection(predictor.modules[0].seen.names)):
-        predictor.notes.append(f"The model was fitted on {known} of these videos, so new ones may raise more alarms.")
     if hours * rate < ENOUGH_ALARMS:
         predictor.notes.append(
             f"TOO LITTLE FOOTAGE to be sure of {rate:g} per hour: that takes about {_length(ENOUGH_ALARMS / rate)}."

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from roadrisk.core.console import with_progress
-from roadrisk.datamodules.video.clock import ticks_before
+from roadrisk.datamodules.video.clock import Clock, ticks_before
 from roadrisk.datamodules.video.decoding import Decoder, Image, Picture
 from roadrisk.datamodules.video.encoding import Encoder
 from roadrisk.datamodules.video.records import GAZE_SIZE
@@ -43,14 +43,12 @@ class Preview(Encoder):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, PREVIEW_FPS, PREVIEW, "mp4")
-        self.next, self.from_s = 0, 0.0  # Its next frame's number, and the seconds recorded so far.
+        self.clock = Clock(PREVIEW_FPS)
         self.size: tuple[int, int] | None = None
 
     def add(self, decoder: Decoder, picture: Picture) -> None:
-        from_s, until_s = self.from_s + decoder.lost_s, decoder.length.seconds
-        self.from_s = until_s - decoder.lost_s
-        if due := range(max(self.next, ticks_before(from_s, PREVIEW_FPS)), ticks_before(until_s, PREVIEW_FPS)):
-            image, self.next = picture(None), due.stop
+        if due := self.clock.due(decoder.resumed_s, decoder.length.seconds):
+            image = picture(None)
             self.size = self.size or _fitted(image, decoder.pixel_aspect, 0, PREVIEW_PX)
             small = np.asarray(cv2.resize(image, self.size), np.uint8)
             for tick in sorted({due[0], due[-1]}):
@@ -102,7 +100,7 @@ def render(footage: Footage, rate: float, maps: IO[bytes] | None, caption: str, 
     times_s = footage.scores["time_s"].to_numpy()
     frames = with_progress(footage.decoder().ticks(fps), ticks_before(footage.recorded_s, fps), "Rendering")
     with Encoder(path, fps, RENDER, "mp4") as encoder:
-        for index, (now_s, picture) in enumerate(frames):
+        for now_s, picture in frames:
             frame = picture(None)
             size = size or _fitted(frame, footage.pixel_aspect, *RENDER_PX)
             tick, image = int(np.searchsorted(times_s, now_s + 1e-6)) - 1, np.asarray(cv2.resize(frame, size), np.uint8)
@@ -114,4 +112,4 @@ def render(footage: Footage, rate: float, maps: IO[bytes] | None, caption: str, 
             if latest >= 0 and now_s <= footage.alerts[latest].end_s + BANNER_AFTER_S:
                 _draw_alert(image, footage.alerts[latest], now_s, np.divide(size, frame.shape[1::-1]))
             recent = curve[min(tick, int(np.searchsorted(times_s, now_s - CURVE_S))) : tick + 1]
-            encoder.write_quickly(np.vstack([image, _curve(size[0], recent, now_s, caption)]), index)
+            encoder.write_quickly(np.vstack([image, _curve(size[0], recent, now_s, caption)]), round(now_s * fps))

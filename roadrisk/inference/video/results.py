@@ -31,12 +31,15 @@ SAVING_SHARE = 0.02  # Of the time, at most, goes into writing the scores so far
 def _for_page(footage: Footage) -> dict[str, Any]:
     """A long curve is thinned to the highest score of each stretch."""
     stretch = pl.int_range(pl.len()) // -(-len(footage.scores) // CURVE_POINTS)
-    points = footage.scores.filter((pl.int_range(pl.len()) == pl.col("risk").arg_max()).over(stretch))
+    step = pl.col("time_s").diff()
+    points = footage.scores.with_columns(gaps=(step > 1.5 * step.min()).fill_null(False).cum_sum()).filter(
+        (pl.int_range(pl.len()) == pl.col("risk").arg_max()).over(stretch)
+    )
     return {
         "name": footage.name,
         "seconds": footage.seconds,
         "peak": footage.scores["risk"].max(),
-        "curve": points.select(pl.col("time_s", "risk", "threshold").round(3)).rows(),
+        "curve": points.select(pl.col("time_s", "risk", "threshold").round(3), "gaps").rows(),
         "alerts": [
             {key: alert.plain()[key] for key in ("start_s", "end_s", "peak_risk", "text")} for alert in footage.alerts
         ],

@@ -1,11 +1,13 @@
 """A run's models as one function: frames and a state in, scores and the next state out."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from roadrisk.lightning_modules.anticipation.base import AnticipationModule, shifted
+from roadrisk.lightning_modules.devices import in_float32
 
 
 class Step(nn.Module):
@@ -47,6 +49,10 @@ class Step(nn.Module):
 
     def forward(self, frames: Tensor, memory: Tensor, seen: Tensor) -> dict[str, Tensor]:
         """`frames` (n, size, size, channels) follow each other at the model's rate."""
+        with in_float32(frames.device) if frames.is_cuda else nullcontext():
+            return self._step(frames, memory, seen)
+
+    def _step(self, frames: Tensor, memory: Tensor, seen: Tensor) -> dict[str, Tensor]:
         count, window = frames.shape[0], self.frames.window
         ends = window + torch.arange(count, device=frames.device)
         starts = torch.maximum(ends - window + 1, window - seen)

@@ -42,9 +42,10 @@ class Stream:
 
     def _until(self, until_s: float) -> list[Score]:
         """Score the held frame at each tick, up to so long after the first frame."""
-        if self.held is None or not (due := self.clock.due(until_s, self.recording.lost_s)):
+        if self.held is None or not (due := self.clock.due(self.recording.resumed_s, until_s)):
             return []
-        scores = self.scorer.score([resized(self.held, self.spec.size)] * len(due), [self.first_s + t for t in due])
+        times_s = [self.first_s + tick / self.spec.rate for tick in due]
+        scores = self.scorer.score([resized(self.held, self.spec.size)] * len(due), times_s)
         for score in scores:
             if score.alert and self.worker:
                 self.worker.ask(score, self.held, wait=False, then=self.on_alert)

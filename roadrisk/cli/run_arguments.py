@@ -10,6 +10,7 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import Source, find_source
 from roadrisk.experiments.config import Config
 from roadrisk.experiments.run_folder import RunFolder, new_folder
+from roadrisk.inference.loading import task_of
 
 # These belong to the machine that trained the run, which may be another.
 OF_THE_MACHINE = ("cache_dir", "workers")
@@ -40,3 +41,21 @@ def parse_for_run(
     changed: dict[str, Any] = {"dataset": dataset, "data": options["data"], "trainer": options.get("trainer", {})}
     config = replace(run.options(), **changed)
     return run, config, reader(**config.data), options
+
+
+def parse_for_model(
+    parser: Parser, argv: Sequence[str], usage: str, label: str | None, *, video_only: bool
+) -> tuple[RunFolder, dict[str, Any]]:
+    """The run, and the options with `out`, and `input` where the usage has one. Without a label, `out` is as given."""
+    name, argv = subject(argv, usage, "")
+    given, argv = subject(argv, usage, "") if "INPUT" in usage else (None, argv)
+    if given is not None:
+        parser.add("data.fps", type=float | None, help="Frame rate of folders of frames, and of bare streams.")
+    parser.add_out()
+    options, run = parser.parse(argv, {}, ""), RunFolder(Path(str(name)).expanduser())
+    if task_of(run) != "anticipation" and video_only:
+        raise UserError(f"{run.path}: is not a video model.")
+    return run, options | {
+        "input": given,
+        "out": folder_beside(run, options["out"], label) if label else options["out"],
+    }
