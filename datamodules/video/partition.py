@@ -46,6 +46,8 @@ class _Classes:
     def of(self, groups: Iterable[str]) -> set[str]:
         found: set[str] = set()
         for part in (part for group in groups for part in self.parts[group]):
+            if NORMAL in found and not part.events:
+                continue
             # If any frame is of a class, the first is, or the last before one of these times.
             ends = [t for e in part.events for t in (e.accident_s, e.accident_s - NORMAL_BEFORE_S, e.onset_s or 0)]
             first, stop, *after = np.ceil((np.array([part.start_s, part.end_s, *ends]) - CLOCK_SLACK_S) * self.rate)
