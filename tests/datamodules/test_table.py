@@ -252,7 +252,7 @@ def test_mistakes(refused, tmp_path, flags, message):
         ("a.csv", b"speed,severity\n1,a\n2,5,b\n", "line 3: more cells"),
         ("a.csv", b'speed,severity\n1,"a\n2,b\n3,a\n', "quotation marks"),
         ("a.csv", b"speed,Speed,severity\n1,2,a\n", "two columns have one name"),
-        ("a.csv.gz", gzip.compress(b"speed,severity\n" * 99)[:-9], "cannot be unpacked"),
+        ("a.csv.gz", gzip.compress(b"speed,severity\n" * 99, mtime=0)[:-9], "cannot be unpacked"),
         ("a.xlsx", b"speed,severity\n", "not a workbook"),
         ("a.parquet", b"speed,severity\n", "not a Parquet file"),
         (
