@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import math
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self, get_args
 
@@ -218,6 +218,13 @@ class DataModule(L.LightningDataModule):
 
     def predict_dataloader(self) -> Loader | list[Loader]:
         return self.test_dataloader()
+
+    def state_dict(self) -> dict[str, Any]:
+        """With these, `roadrisk.load` reads new data for a checkpoint as a run's config.yaml would have it."""
+        return {
+            "dataset": self.DATASET or f"{self.SOURCE.__module__}.{self.SOURCE.__name__}",
+            "data": plain(asdict(self.source)),
+        }
 
     def teardown(self, stage: str) -> None:
         self._accumulate(1)

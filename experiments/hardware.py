@@ -51,13 +51,19 @@ class _AtomicIO(TorchCheckpointIO):
 
 
 def devices_of(options: Mapping[str, Any]) -> list[torch.device]:
-    """Those of this machine that the Trainer's options choose."""
-    accelerator, count = options.get("accelerator") or "auto", options.get("devices") or "auto"
+    """Those of this machine that the Trainer's options choose. It refuses options that no run can use."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if given.get("precision", "32-true") not in ("32", 32, "32-true", "16-mixed", "bf16-mixed"):
+        raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
+    if any(given.get(key, 1) <= 0 for key in ("max_epochs", *(f"limit_{s}_batches" for s in ("train", "val", "test")))):
+        raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
+    count = given.get("devices", "auto")
     count = launchers.launched().get("devices", count) if count in ("auto", 1) else count
-    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        numbers = CUDAAccelerator.parse_devices(-1 if count == "auto" else count) or []
-        return [torch.device("cuda", number) for number in numbers]
-    return [torch.device("cpu")] * (1 if count == "auto" else CPUAccelerator.parse_devices(count))
+    with trainer_mistakes(any_error=True):
+        if given.get("accelerator", "auto") in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+            numbers = CUDAAccelerator.parse_devices(-1 if count == "auto" else count) or []
+            return [checked(torch.device("cuda", number)) for number in numbers]
+        return [torch.device("cpu")] * (1 if count == "auto" else CPUAccelerator.parse_devices(count))
 
 
 @contextmanager
@@ -89,17 +95,13 @@ def make_trainer(
 ) -> L.Trainer:
     """A Trainer with the user's `options`, and otherwise a run's. Its loggers write into `folder`."""
     given = {key: value for key, value in options.items() if value is not None}
-    if given.get("precision", "32-true") not in ("32", 32, "32-true", "16-mixed", "bf16-mixed"):
-        raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
-    if any(given.get(key, 1) <= 0 for key in ("max_epochs", *(f"limit_{s}_batches" for s in ("train", "val", "test")))):
-        raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
     with trainer_mistakes(any_error=True):
         devices, bare = devices_of(given), given.get("barebones", False)
         settings = _instantiated(
             RUN_DEFAULTS | {"default_root_dir": folder, "log_every_n_steps": int(not bare)} | given
         )
         settings |= {key: value for key, value in launchers.launched().items() if settings.get(key, 1) in ("auto", 1)}
-        settings.setdefault("precision", best_precision(checked(devices[0]), half_on_cpu))
+        settings.setdefault("precision", best_precision(devices[0], half_on_cpu))
         strategy = settings.get("strategy", "auto")
         if strategy == "ddp" or (strategy == "auto" and len(devices) * settings.get("num_nodes", 1) > 1):
             # Ranks score unequal numbers of batches, so a forward pass must not wait for the others.

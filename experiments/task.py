@@ -10,6 +10,7 @@ import polars as pl
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules import find_datamodule
 from roadrisk.experiments.config import Config
+from roadrisk.experiments.hardware import devices_of
 from roadrisk.experiments.outcome import Outcome
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.lightning_modules import checkpoints, find_model
@@ -40,6 +41,7 @@ class Task:
 
     def __init__(self, config: Config) -> None:
         self.config, self.model_class = config, find_model(config.architecture)
+        self.devices = devices_of(config.trainer)
         self.data = find_datamodule(config.dataset)(**config.data, seed=config.seed)
 
     def new_model(self, data: Any, inputs: Any = None) -> Any:

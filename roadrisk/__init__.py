@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 
 def load(run: str | os.PathLike[str]) -> Any:
-    """A finished run's model, with `predict`, and for video `stream`. docs/predicting.md describes both."""
+    """The model of a run or a checkpoint, with `predict`, and for video `stream`. See docs/predicting.md."""
     from roadrisk.inference.loading import predictor
 
     return predictor(run)

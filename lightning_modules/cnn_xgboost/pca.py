@@ -24,7 +24,8 @@ class Components:
 
         mean, deviation = x.mean(axis=0, dtype=float), x.std(axis=0, ddof=1, dtype=float)
         scale = (deviation > CONSTANT) / np.maximum(deviation, CONSTANT)
-        pca = PCA(svd_solver="covariance_eigh", copy=False).fit((x - mean) * scale)
+        with np.errstate(invalid="ignore"):  # Where every variable is constant.
+            pca = PCA(svd_solver="covariance_eigh", copy=False).fit((x - mean) * scale)
         values = pca.explained_variance_
         kept = int(np.searchsorted(values.cumsum(), variance * values.sum() - 1e-9)) + 1
         return cls(mean, scale, values, pca.components_, kept)

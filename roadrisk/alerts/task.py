@@ -8,7 +8,6 @@ from roadrisk.alerts import report
 from roadrisk.alerts.metrics import score_table
 from roadrisk.alerts.placing import FOUND, place
 from roadrisk.alerts.road_users import Finder
-from roadrisk.experiments.hardware import devices_of
 from roadrisk.experiments.outcome import Outcome
 from roadrisk.experiments.task import Task
 from roadrisk.reports import plotting
@@ -20,7 +19,7 @@ class GeoContextTask(Task):
     def check(self, model: Any, data: Any) -> None:
         """The detector is loaded now, so that a wrong name costs no training."""
         if data.source.PHOTOGRAPHS and self.finder is None:
-            self.finder = Finder(model.placing, devices_of(self.config.trainer)[0], "--model")
+            self.finder = Finder(model.placing, self.devices[0], "--model")
 
     def publish(self, outcome: Outcome) -> None:
         """An object that several folds' models worded has a row for each."""

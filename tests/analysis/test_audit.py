@@ -49,7 +49,7 @@ def video_run(folder, *flags, mark=lambda index: 12, seed=lambda index: index, g
     pl.DataFrame(rows).write_csv(folder / "data/manifest.csv")
     (recipe := folder / "planted.yaml").write_text(
         "architecture: tests.planted_models.Planted\nmodel: {gaze_weight: 0}\n"
-        "data: {size: 32, bilateral: false, augment: false}\ntrainer: {max_epochs: 1, precision: 32-true}"
+        "data: {size: 32, bilateral: false, augment: false}\ntrainer: {max_epochs: 1, precision: 32-true}\nwhen: {paper: {}}"
     )
     return train(folder, recipe, f"--data.root={folder / 'data'}", *flags)
 
@@ -119,7 +119,7 @@ def test_a_clean_video_run(audit, clean_video):
 @pytest.mark.parametrize(
     ("flags", "data", "problems"),
     [
-        (["--model.way=future"], {}, {"later_frames"}),
+        (["--model.way=future", "--protocol=paper"], {}, {"later_frames"}),
         (["--model.way=text", "--data.text=true"], {}, {"text", "frozen", "blanked"}),
         (["--model.way=gaze", "--data.gaze=true"], {"gaze": True}, {"gaze", "frozen", "blanked"}),
         ([], {"mark": lambda index: 0}, {"frozen"}),

@@ -225,7 +225,7 @@ def test_a_comma_in_brackets_is_part_of_a_value():
 
 
 def test_a_failed_run_is_listed_and_labels_stay_text(refused, quick, tmp_path, monkeypatch):
-    from roadrisk.experiments.severity import training
+    from roadrisk.experiments import run as training
 
     label, train, groups = "=1+1 <b> | 50% a_b & \\x", training.train, []
 

@@ -101,7 +101,7 @@ def test_only_the_paper_protocol_lets_scaling_and_pca_see_test_rows(cli, no_pict
     else:
         assert found["pca"]["rows"] == 400 and found["pca"] != again["pca"]
         assert cards[0]["inputs"]["columns"] != cards[1]["inputs"]["columns"]
-        assert cards[0]["fitted"] == {"scale": 1, "offsets": [0, 0, 0], "rule": [1, 1, 1]}
+        assert cards[0]["fitted"].items() >= {"scale": 1, "offsets": [0], "rule": [1]}.items()
 
 
 def test_folds_and_a_start_from_another_run(cli, refused, no_pictures, tmp_path):

@@ -25,11 +25,13 @@ def test_the_report_has_maps_and_a_threshold_that_moves(camera_run):
 
 
 def test_an_ablation_with_less_data_runs_no_backbone(camera_run, small_camera, scenes, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(Backbone, "extract", lambda *_: pytest.fail("the features were cached"))
+    extract, counts = Backbone.extract, []
+    monkeypatch.setattr(Backbone, "extract", lambda self, frames: counts.append(len(frames)) or extract(self, frames))
     flags = ["--model.ahf=false", "--data.train_fraction=0.5", "--data.frame_drop=0.5", "--data.test_fraction=0.35"]
     assert "50% of the test frames" in cli(
         "train", "camera", f"--data.root={scenes}", *small_camera, *flags, "--out", tmp_path
     )
+    assert sum(counts) < 30, "Only the probes' few frames: one video has 30."
     whole, half = (json.loads((run / "splits.json").read_bytes())["folds"][0] for run in (camera_run, tmp_path))
     assert (half["val"], half["test"]) == (whole["val"], whole["test"])
     assert set(half["train"]) < set(whole["train"]) and len(half["train"]) == len(whole["train"]) // 2

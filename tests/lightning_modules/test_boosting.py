@@ -49,7 +49,7 @@ def fitted(name, rows=RECORDS.rows, variables=RECORDS.variables, **options):
     module.rebalanced(train := module.labelled(rows), 0)
     given = TrainingRows(train, rows["group"], train, train, train.x, 64, 0)
     module.prepare(given)
-    module.finish(given)
+    module.held_out = module.finish(given)
     module.finished = True
     return module.eval(), given
 
@@ -169,12 +169,12 @@ def test_boosted_trees_equal_xgboost_s_and_count_their_cost(classes):
 def test_the_forest_s_arrays_reach_scikit_learn_s_leaves():
     module, given = fitted("random-forest", min_leaf=2)
     x, forest = given.train.x, module.network
-    reference = ensemble.RandomForestClassifier(6, **module.options, random_state=0).fit(x, given.train.label)
+    reference = ensemble.RandomForestClassifier(6, **module.limits, random_state=0).fit(x, given.train.label)
     assert np.isnan(x).any() and np.array_equal(forest.leaves(x).T - forest.arrays["roots"], reference.apply(x))
     comparisons = reference.decision_path(x)[0].sum() / len(x) - 6
     assert cost(module, RECORDS.rows)["flops_per_row"] == round(comparisons) + 6 * 3
     module = fitted("random-forest", min_leaf=80)[0]
-    reference.set_params(**module.options).fit(x, given.train.label)
+    reference.set_params(**module.limits).fit(x, given.train.label)
     assert np.allclose(module.score(x), reference.predict_proba(x), atol=1 / 81)
 
 

@@ -48,7 +48,7 @@ def training_batch(lengths, gaze=True):
 
 @torch.no_grad()
 def score(module, frames, gaze=None, sentence=""):
-    return module.eval().score(ScoringBatch(frames, sentence, False, 0, [(0, len(frames))], gaze), maps=True)
+    return module.eval().score(ScoringBatch(frames, sentence, False, 0, [(0, len(frames))], [], gaze), maps=True)
 
 
 @pytest.mark.parametrize("gaze", [True, False])

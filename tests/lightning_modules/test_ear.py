@@ -52,7 +52,7 @@ def training_batch(frames, lengths, sentences):
 
 @torch.no_grad()
 def risk(module, frames, sentence="a car"):
-    return module.eval().score(ScoringBatch(frames, sentence, False, 0, [(0, len(frames))]), maps=False).risks[0]
+    return module.eval().score(ScoringBatch(frames, sentence, False, 0, [(0, len(frames))], []), maps=False).risks[0]
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)

@@ -68,5 +68,5 @@ def test_a_seed_gives_one_model_on_any_number_of_cores(monkeypatch):
     states = []
     for cores in (1, 3):
         monkeypatch.setattr("roadrisk.core.console.cores", lambda cores=cores: cores)
-        states.append(fitted("ensemble")[0].state_dict())
+        states.append(fitted("ensemble")[0].network.state_dict())
     torch.testing.assert_close(*states, atol=0, rtol=0)

@@ -16,6 +16,7 @@ from lightning.pytorch.loggers import WandbLogger
 from polars.testing import assert_frame_equal
 from torch.utils.data import DataLoader, TensorDataset
 
+import roadrisk
 from roadrisk import UserError, datamodules
 from roadrisk.callbacks import AnticipationMetrics, PredictionsWriter, SeverityMetrics
 from roadrisk.core.registry import public_names
@@ -182,7 +183,7 @@ def test_rows_from_a_loader_of_your_own(make):
     assert np.allclose(type(model).load_from_checkpoint("model.ckpt")(x[:40]).detach(), p, atol=1e-6)
 
 
-def test_clips_from_a_loader_of_your_own(tiny_models):
+def test_clips_from_a_loader_of_your_own(tiny_models, scenes):
     clips = torch.stack(
         [torch.from_numpy(marked(15, 9 if i % 2 else 99, seed=i).repeat(2, 1).repeat(2, 2)) for i in range(6)]
     )
@@ -194,15 +195,17 @@ def test_clips_from_a_loader_of_your_own(tiny_models):
         trainer.save_checkpoint("model.ckpt")
         risk = type(model).load_from_checkpoint("model.ckpt")(clips).detach()
         assert np.allclose(risk.flatten(), pl.concat(trainer.predict(model, loader))["risk"], atol=1e-5)
+    assert len(roadrisk.load("model.ckpt").predict(scenes / "videos/00000.mp4")) == 30
     with pytest.raises(UserError, match="uint8 RGB clips"):
         model(clips.float())
 
 
 def test_a_fitted_model_scores_new_records_and_is_never_tested_on_what_it_saw():
-    fit(model := Ensemble(**SMALL["ensemble"]), data := crashes())
+    fit(model := Ensemble(**SMALL["ensemble"]), data := crashes()).save_checkpoint("model.ckpt")
     (new := export(10, seed=5).drop("severity")).write_csv("new.csv")
     scored = pl.concat(L.Trainer(**QUIET).predict(model, datamodule=TableDataModule("new.csv")))
     assert np.allclose(model(new), scored.select("^p_.*$"))
+    assert np.allclose(model(new), roadrisk.load("model.ckpt").predict("new.csv").select("^p_.*$"))
     assert predicted(model, crashes(seed=8))["id"].equals(predicted(model, data)["id"])
     with pytest.raises(UserError, match="no weights to go on from"):
         fit(model, crashes(seed=8))

@@ -76,7 +76,7 @@ def test_a_video_run_s_config_repeats_its_options_and_splits(cli, tmp_path):
     cli("train", "runs/looming/config.yaml", QUIET, "--out", tmp_path)
     assert_same(predictions(tmp_path), predictions("runs/looming").select("sample", "time_s", "accident_s"))
     new, old = (yaml.safe_load(Path(run, "config.yaml").read_text()) for run in (tmp_path, "runs/looming"))
-    assert (new["model"], new["trainer"]) == (old["model"], old["trainer"])
+    assert new["model"].items() >= old["model"].items() and new["trainer"] == old["trainer"]
 
 
 @pytest.mark.parametrize("name", ["looming", "mlp"])

@@ -19,7 +19,7 @@ from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import Config, as_text, decisive
-from roadrisk.experiments.hardware import devices_of, trainer_mistakes
+from roadrisk.experiments.hardware import devices_of
 
 GROUP = "WANDB_RUN_GROUP"
 
@@ -29,9 +29,7 @@ def _share_out(configs: Mapping[str, Config]) -> tuple[dict[str, Config], list[S
     trainers = [config.trainer for config in configs.values()]
     if any(options["num_nodes"] > 1 for options in trainers) or int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UserError("A sweep runs on one machine, and starts its own processes. Start it without a launcher.")
-    with trainer_mistakes(any_error=True):
-        places = {tuple(devices_of(options)) for options in trainers}
-    if len(places) > 1:
+    if len(places := {tuple(devices_of(options)) for options in trainers}) > 1:
         raise UserError("The variants ask for different devices. Give --trainer.accelerator and --trainer.devices.")
     place = places.pop()
     kind, devices = place[0].type, [device.index if device.index is not None else n for n, device in enumerate(place)]
