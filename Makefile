@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 # A path reaches the command through the environment, so that its spaces and quotes stay as they are.
 export ROADRISK_DATA := $(value DATA)
 
-.PHONY: help install test lint bench
+.PHONY: help install test lint bench check-gpu
 
 help:
 	@echo "make install     create $(VENV) and install roadrisk into it"
@@ -15,6 +15,7 @@ help:
 	@echo "make sweep-NAME  regenerate a paper's table, such as sweep-ear-modules; takes the same"
 	@echo "make test        run the tests"
 	@echo "make lint        run ruff, mypy and import-linter"
+	@echo "make check-gpu   check every model family on this machine's GPU"
 	@echo "make bench       run the benchmarks"
 
 install: $(INSTALLED)
@@ -40,6 +41,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-gpu: $(INSTALLED)
+	$(BIN)/python -m tests.check_gpu $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

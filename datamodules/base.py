@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, get_args
 
 import lightning as L
 import numpy as np
+import torch
 
 from roadrisk.core.arrays import Mask, plain
 from roadrisk.core.console import say
@@ -238,6 +239,10 @@ class DataModule(L.LightningDataModule):
     def processes(self) -> tuple[int, int]:
         """This one's rank, and their number."""
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    @property
+    def device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
 
     def epoch_numbers(self) -> np.random.Generator:
         trainer: Any = self.trainer

@@ -15,7 +15,7 @@ SECTIONS = ("model", "data", "trainer")
 CONDITIONS = ("stats19", "fars", "paper", "simulated")
 MAX_FOLDS = 1000
 INCIDENTAL = (
-    *("name", "seed", "when", "data.cache_dir", "data.workers"),
+    *("name", "seed", "when", "data.cache_dir", "data.workers", "model.compile"),
     *("trainer.devices", "trainer.strategy", "trainer.enable_progress_bar"),
 )
 

@@ -8,6 +8,8 @@ from typing import Any
 import lightning as L
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 
+from roadrisk.core.errors import UserError
+
 
 def launched() -> dict[str, Any]:
     """The processes that torchrun or srun has started, so that their numbers need not be given twice."""
@@ -17,6 +19,8 @@ def launched() -> dict[str, Any]:
         return {"devices": here, "num_nodes": int(env["WORLD_SIZE"]) // here}
     if SLURMEnvironment.detect() and (tasks := int(env["SLURM_NTASKS"])) > 1 and "SLURM_STEP_ID" in env:
         nodes = int(env.get("SLURM_NNODES", 1))
+        if tasks % nodes:
+            raise UserError(f"srun: {tasks} tasks do not divide over {nodes} nodes. Use --ntasks-per-node.")
         return {"devices": tasks // nodes, "num_nodes": nodes}
     return {}
 
@@ -25,7 +29,10 @@ def environment() -> list[Any]:
     """Without srun's tasks, Lightning must start a process per GPU itself. Its requeueing is left to --resume."""
     if not SLURMEnvironment.detect() or "TORCHELASTIC_RUN_ID" in os.environ:
         return []
-    return [SLURMEnvironment(auto_requeue=False) if launched() else LightningEnvironment()]
+    if not (layout := launched()):
+        return [LightningEnvironment()]
+    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(layout["devices"]))  # Lightning needs it, and -n sets none.
+    return [SLURMEnvironment(auto_requeue=False)]
 
 
 class StopAtOnce(L.Callback):

@@ -158,9 +158,7 @@ class Module(StoredModule):
             if weight.requires_grad:
                 by_rate.setdefault(self.lr * self.lr_scales.get(name.split(".")[0], 1), []).append(weight)
         groups = [{"params": weights, "lr": rate} for rate, weights in by_rate.items()]
-        # The fused step unscales float16 gradients itself, which would be after they are clipped.
-        kernel = {"foreach": True} if self.trainer.precision == "16-mixed" else {"fused": True}
-        optimizer = torch.optim.AdamW(groups, weight_decay=self.weight_decay, **kernel)  # type: ignore[arg-type]
+        optimizer = torch.optim.AdamW(groups, weight_decay=self.weight_decay, fused=True)
         schedule: Any
         if self.schedule == "constant":
             return optimizer
@@ -184,8 +182,10 @@ class Module(StoredModule):
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
     ) -> None:
-        """Lightning's own refuses any fused optimiser, though only float16 needs it to."""
+        """Lightning's own refuses a fused optimiser, whose float16 gradients are still scaled at this point."""
         if gradient_clip_val:
+            if scaler := getattr(self.trainer.precision_plugin, "scaler", None):
+                scaler.unscale_(optimizer)
             clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
             clip(self.parameters(), gradient_clip_val)
 

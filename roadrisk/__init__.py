@@ -6,7 +6,7 @@ from typing import Any
 from roadrisk.core.errors import UserError
 
 __all__ = ["UserError", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(run: str | os.PathLike[str]) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
+from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
 from roadrisk.core.arrays import Mask
@@ -128,11 +129,12 @@ class TabularDataModule(DataModule):
         else:
             x, label = self.model.rows.rebalanced.x, self.model.rows.rebalanced.label
             rows, size = RowBatch(torch.from_numpy(x), torch.tensor(label)), self.pass_size(self.model.pass_rows)
-        rank, world = self.processes
+        # The whole table lies on the device, so that no step waits for a copy.
+        rows, (rank, world) = move_data_to_device(rows, self.device), self.processes
 
         def plan() -> tuple[Tensor, ...]:
             """Batches of near-equal size, since batch norm cannot train on a last one of a single row."""
-            mine = torch.from_numpy(self.shuffled(len(rows), self.epoch_numbers())[rank::world])
+            mine = torch.from_numpy(self.shuffled(len(rows), self.epoch_numbers())[rank::world]).to(self.device)
             return mine.tensor_split(max(1, len(mine) // size))
 
         return Loader(rows, plan)

@@ -38,7 +38,8 @@ class TrainingBatch:
         return len(self.frames)
 
     def pin_memory(self) -> "TrainingBatch":
-        return replace(self, frames=self.frames.pin_memory(), gaze=self.gaze.pin_memory())
+        pinned: Any = {name: x.pin_memory() for name, x in vars(self).items() if isinstance(x, Tensor)}
+        return replace(self, **pinned)
 
 
 @dataclass

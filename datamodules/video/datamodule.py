@@ -143,7 +143,7 @@ class VideoDataModule(DataModule):
         }
 
     def _features(self, videos: Sequence[Video]) -> FeatureCache | None:
-        return None if self.model is None else self.model.cache_features(videos)
+        return None if self.model is None else self.model.cache_features(videos, self.processes[0] / self.processes[1])
 
     def _training_features(self) -> FeatureCache | None:
         return None if self.source.augments_frames else self._features(self.splits["train"])
@@ -166,7 +166,7 @@ class VideoDataModule(DataModule):
         self._ready(split=True)
         source, videos, (rank, world) = self.source, self.splits["train"], self.processes
         half = self.trainer and self.trainer.precision != "32-true"
-        frames = PASS_FRAMES["gpu" if self._on_gpu else "half" if half else "float32"]
+        frames = PASS_FRAMES["gpu" if self.device.type == "cuda" else "half" if half else "float32"]
         size = self.pass_size(source.pass_size or max(1, frames // source.frames.window))
         listed = source.windows == "listed" and all(video.record.windows for video in videos)
         windows = list(samples(videos, source.rate)) if listed else WindowDraw(videos, source.frames)
@@ -185,15 +185,15 @@ class VideoDataModule(DataModule):
         segments = ScoringSet(part, self.source, self._features(part), drop, self.seed, split)
         return Loader(segments, lambda: self.share(len(segments)), **self._workers(1 / 3))
 
-    @property
-    def _on_gpu(self) -> bool:
-        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-
     def _workers(self, share: float) -> dict[str, Any]:
         count = self.source.workers
         if count is None:  # On a CPU the model already keeps every core busy.
-            count = min(MAX_WORKERS, cores() // self.trainer.num_devices - 1) if self.trainer and self._on_gpu else 0
+            count = (
+                min(MAX_WORKERS, cores() // self.trainer.num_devices - 1)
+                if self.trainer and self.device.type == "cuda"
+                else 0
+            )
         if (count := math.ceil(count * share)) <= 0:
             return {}
-        options = {"pin_memory": self._on_gpu, "worker_init_fn": _one_thread, "persistent_workers": True}
+        options = {"pin_memory": self.device.type == "cuda", "worker_init_fn": _one_thread, "persistent_workers": True}
         return options | {"num_workers": count}

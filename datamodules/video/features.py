@@ -30,8 +30,14 @@ class FeatureCache:
     def _has(self, video: Video) -> bool:
         return self._path(video).exists() and self._path(video).stat().st_size == self._bytes(video.count)
 
-    def fill(self, videos: Sequence[Video], extract: Callable[[Image], np.ndarray], at_once: int) -> bool:
-        """Run the backbone on the videos that it has not seen. False, with nothing done, if the disk is too small."""
+    def fill(
+        self, videos: Sequence[Video], extract: Callable[[Image], np.ndarray], at_once: int, start: float = 0
+    ) -> bool:
+        """Run the backbone on the videos that it has not seen. False, with nothing done, if the disk is too small.
+
+        Processes that work together each `start` at their own share of the list, and skip what another has done.
+        """
+        videos = [*videos[(first := int(start * len(videos))) :], *videos[:first]]
         if not (missing := [video for video in videos if not self._has(video)]):
             return True
         frames = sum(video.count for video in missing)
@@ -44,8 +50,8 @@ class FeatureCache:
             with FileLock(self._path(video).with_suffix(".lock")):
                 if not self._has(video):
                     with atomic(self._path(video)) as partial, partial.open("wb") as out:
-                        for start in range(0, video.count, at_once):
-                            rows = extract(video.frames(start, min(start + at_once, video.count)))
+                        for frame in range(0, video.count, at_once):
+                            rows = extract(video.frames(frame, min(frame + at_once, video.count)))
                             out.write(np.ascontiguousarray(rows, STORED).data)
         return True
 

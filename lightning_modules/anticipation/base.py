@@ -57,6 +57,7 @@ class AnticipationModule(Module):
         threshold: A fixed alarm threshold. Default: the one with the best F1 on validation.
         adalea: Use AdaLEA's weights: a frame counts in full as far before the accident as the model warned on
             validation in the last epoch, and a little further.
+        compile: Train the encoder through `torch.compile`. That takes minutes at first, and pays on a GPU.
     """
 
     task = "anticipation"
@@ -68,6 +69,7 @@ class AnticipationModule(Module):
     network: AnticipationNetwork
     gaze_trained: Tensor
     reached_lead_s: Tensor
+    compiled: Any = None
     causal = True  # Whether a fit refuses a network whose score reads later frames.
 
     def __init__(
@@ -78,6 +80,7 @@ class AnticipationModule(Module):
         gaze_weight: float = 0.2,
         threshold: float | None = None,
         adalea: bool = False,
+        compile: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(inputs, monitor, **kwargs)
@@ -149,19 +152,31 @@ class AnticipationModule(Module):
                 "`encode` must treat each frame alone, and step t of `head` may read steps 0 to t only."
             )
 
-    def cache_features(self, videos: Sequence[Video]) -> FeatureCache | None:
-        """The features of these videos, where the backbone is frozen and the disk has room."""
+    def cache_features(self, videos: Sequence[Video], start: float) -> FeatureCache | None:
+        """The features of these videos, where the backbone is frozen and the disk has room.
+
+        They are stored as float16, so on a GPU with mixed precision they are computed in it too.
+        """
         if (backbone := self.network.backbone) is None or not backbone.frozen:
             return None
         device = backbone.centre.device
+        mixed = device.type == "cuda" and self.trainer.precision != "32-true"
 
         @torch.no_grad()
-        def extract(frames: np.ndarray) -> np.ndarray:
-            with in_float32(device):
-                return backbone.extract(torch.from_numpy(frames).to(device)).half().cpu().numpy()
+        def extract(frames: np.ndarray, half: bool = mixed) -> np.ndarray:
+            with in_float32(device), torch.autocast(device.type, torch.float16, enabled=half):
+                rows = backbone.extract(torch.from_numpy(frames).to(device)).half()
+            return extract(frames, half=False) if half and not rows.isfinite().all() else rows.cpu().numpy()
 
-        cache = FeatureCache(backbone.identity(), backbone.width)
-        return cache if cache.fill(videos, extract, AT_ONCE if device.type == "cpu" else GPU_AT_ONCE) else None
+        cache = FeatureCache("f16" * mixed + backbone.identity(), backbone.width)
+        return cache if cache.fill(videos, extract, AT_ONCE if device.type == "cpu" else GPU_AT_ONCE, start) else None
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self.compiled = torch.compile(self.network.encode) if self.hparams.compile else None
+
+    def on_train_end(self) -> None:
+        self.compiled = None
 
     def encode(
         self, frames: Tensor, sentences: Sequence[str], sentence_of: Tensor, gaze: Tensor | None, *, maps: bool
@@ -169,12 +184,13 @@ class AnticipationModule(Module):
         """Encode frames of any windows together, in chunks that fit the processor's cache."""
         text, parts = self.network.embed_text(sentences), []
         chunk, multiple = (CPU_CHUNK, 8) if frames.is_cpu else (GPU_CHUNK, 32)
+        encode = self.compiled if self.compiled and self.training else self.network.encode
         for rows in torch.arange(len(frames), device=frames.device).split(chunk):
             # Half-precision kernels are built per shape, so a few repeated frames are cheaper than a new shape.
             if self.training:
                 rows = torch.cat([rows, rows[:1].expand(-len(rows) % multiple)])
             some = frames.index_select(0, rows), text.index_select(0, sentence_of[rows])
-            parts.append(self.network.encode(*some, None if gaze is None else gaze[rows], maps=maps))
+            parts.append(encode(*some, None if gaze is None else gaze[rows], maps=maps))
         fields: Any = (None if x[0] is None else torch.cat(x)[: len(frames)].float() for x in zip(*parts, strict=True))
         return Encoded(*fields)
 

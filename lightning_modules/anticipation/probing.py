@@ -11,7 +11,7 @@ from roadrisk.lightning_modules.anticipation.network import AnticipationNetwork,
 from roadrisk.lightning_modules.devices import in_float32
 
 FRAMES = 4
-ROUNDING = 1e-6  # Of a logit.
+ROUNDING = 1e-5  # Of a logit. On a GPU, the order of a sum may vary.
 
 
 @contextmanager
@@ -44,4 +44,4 @@ def reads_ahead(network: AnticipationNetwork, spec: FrameSpec) -> bool:
     early, logits = _noise(FRAMES // 2, spec), []
     for level in (0, 255):
         logits.append(_decide(network, torch.cat([early, torch.full_like(early, level)]), maps=False).logit)
-    return bool((logits[0] - logits[1])[: len(early)].abs().max() > ROUNDING)
+    return not torch.allclose(logits[0][: len(early)], logits[1][: len(early)], ROUNDING, ROUNDING, equal_nan=True)

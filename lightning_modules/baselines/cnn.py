@@ -1,13 +1,29 @@
 """The paper gives no layers for its baselines. This one has three convolutions."""
 
+import math
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.lightning_modules.severity.fields import Encoding, FieldImage
 from roadrisk.lightning_modules.severity.layers import classifier
+
+
+class AveragePool(nn.Module):
+    """AdaptiveAvgPool2d as two matrix products, since its own gradient on a GPU is not deterministic."""
+
+    shares: Tensor
+
+    def __init__(self, side: int, pooled: int) -> None:
+        super().__init__()
+        self.register_buffer("shares", F.adaptive_avg_pool1d(torch.eye(side), pooled).T, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(F.linear(x, self.shares).mT, self.shares).mT
 
 
 class CNN(SeverityModule):
@@ -28,4 +44,4 @@ class CNN(SeverityModule):
         for channels, out in ((1, 16), (16, 32), (32, 64)):
             layers += [nn.Conv2d(channels, out, 3, stride=2, padding=1, bias=False), nn.BatchNorm2d(out), nn.ReLU()]
         head, self.deep_shap = classifier(64 * 4 * 4, len(inputs.classes), 0.1), image.differentiable
-        return nn.Sequential(image, *layers, nn.AdaptiveAvgPool2d(4), nn.Flatten(), head)
+        return nn.Sequential(image, *layers, AveragePool(math.ceil(image.size / 8), 4), nn.Flatten(), head)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.base import SeverityModule
-from roadrisk.lightning_modules.severity.layers import VariableTokens, classifier
+from roadrisk.lightning_modules.severity.layers import Float32LSTM, VariableTokens, classifier
 
 WIDTH, HIDDEN = 32, 256
 
@@ -15,7 +15,7 @@ class LSTMNetwork(nn.Module):
     def __init__(self, variables: int, classes: int) -> None:
         super().__init__()
         self.tokens = VariableTokens(variables, WIDTH)
-        self.lstm = nn.LSTM(WIDTH, HIDDEN, batch_first=True)
+        self.lstm = Float32LSTM(WIDTH, HIDDEN, batch_first=True)
         self.head = classifier(HIDDEN, classes, 0.1)
 
     def forward(self, x: Tensor) -> Tensor:

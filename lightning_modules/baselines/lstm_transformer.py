@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.severity.base import SeverityModule
-from roadrisk.lightning_modules.severity.layers import VariableTokens, classifier, encoder, sinusoids
+from roadrisk.lightning_modules.severity.layers import Float32LSTM, VariableTokens, classifier, encoder, sinusoids
 
 TOKEN, HIDDEN, WIDTH = 32, 256, 64
 
@@ -17,7 +17,7 @@ class LSTMTransformerNetwork(nn.Module):
     def __init__(self, variables: int, classes: int) -> None:
         super().__init__()
         self.tokens = VariableTokens(variables, TOKEN)
-        self.lstm = nn.LSTM(TOKEN, HIDDEN // 2, batch_first=True, bidirectional=True)
+        self.lstm = Float32LSTM(TOKEN, HIDDEN // 2, batch_first=True, bidirectional=True)
         self.reduce = nn.Sequential(nn.Linear(HIDDEN, WIDTH), nn.LayerNorm(WIDTH))
         self.register_buffer("position", sinusoids(variables, WIDTH), persistent=False)
         self.encoder = encoder(WIDTH, 2, 0.1, pre_norm=True)

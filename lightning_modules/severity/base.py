@@ -104,6 +104,7 @@ class SeverityModule(Module):
         return Labelled(self.inputs.preprocessing.apply(rows), rows["label"].to_numpy().astype(int))
 
     def start_fit(self) -> None:
+        self.cpu()  # Where the stages work. The Trainer moves it afterwards.
         if data := self.data:
             (train, val), units = (self.labelled(data.splits[name]) for name in ("train", "val")), data.units
             about = (self.labelled(data.records.rows) if self.all_rows else train).x, data.source.batch_size, data.seed

@@ -48,7 +48,7 @@ class Estimator(SeverityModule):
         return {"idle": self.idle} | super().state_in(checkpoint)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.SGD([self.idle], 0)
+        return torch.optim.SGD([self.idle], 0, fused=True)
 
     def training_step(self, batch: RowBatch) -> Tensor:
         self.trainer.should_stop = True

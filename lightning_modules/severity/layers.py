@@ -25,6 +25,14 @@ def classifier(width: int, classes: int, dropout: float) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Dropout(dropout), nn.Linear(256, classes))
 
 
+class Float32LSTM(nn.LSTM):
+    """Under any autocast, cuDNN would run an LSTM in float16, where gradients vanish unless the loss is scaled."""
+
+    def forward(self, x: Tensor) -> Any:  # type: ignore[override]
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.float())
+
+
 class VariableTokens(nn.Module):
     """A token (N, V, width) per variable: its own direction times its value, plus its own offset."""
 

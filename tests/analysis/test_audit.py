@@ -49,7 +49,8 @@ def video_run(folder, *flags, mark=lambda index: 12, seed=lambda index: index, g
     pl.DataFrame(rows).write_csv(folder / "data/manifest.csv")
     (recipe := folder / "planted.yaml").write_text(
         "architecture: tests.planted_models.Planted\nmodel: {gaze_weight: 0}\n"
-        "data: {size: 32, bilateral: false, augment: false}\ntrainer: {max_epochs: 1, precision: 32-true}\nwhen: {paper: {}}"
+        "data: {size: 32, bilateral: false, augment: false}\ntrainer: {max_epochs: 1, precision: 32-true}\n"
+        "when: {paper: {}}"
     )
     return train(folder, recipe, f"--data.root={folder / 'data'}", *flags)
 

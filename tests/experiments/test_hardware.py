@@ -115,7 +115,8 @@ def test_a_gpu_without_kernels_is_told_what_to_install(built_for, capability, ru
 
 @pytest.mark.parametrize(("step", "layout"), [({"SLURM_STEP_ID": "0"}, (2, 3, True)), ({}, (1, 1, False))])
 def test_slurm_gives_the_layout_only_under_srun(step, layout, monkeypatch):
-    job = {"SLURM_NTASKS": "6", "SLURM_NNODES": "3", "SLURM_JOB_NAME": "ear", "SLURM_NTASKS_PER_NODE": "2"}
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # As after `srun -n 6 -N 3`, with no tasks per node.
+    job = {"SLURM_NTASKS": "6", "SLURM_NNODES": "3", "SLURM_JOB_NAME": "ear"}
     for name, value in (job | step | dict.fromkeys(["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"], "0")).items():
         monkeypatch.setenv(name, value)
     trainer = make_trainer({"accelerator": "cpu", "devices": "auto", "num_nodes": 1})

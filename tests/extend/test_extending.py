@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 
+import lightning as L
 import polars as pl
 import pytest
 
@@ -65,3 +66,9 @@ def test_a_severity_model_on_a_table_dataset(follow, cli, tmp_path):
     assert result["test"]["auc"] > 0.6, "Speed and the belt decide the severity."
     kept = json.loads(cli("data", "claims.Claims", "--data.root=claims-2024", "--data.since=2020", "--json"))
     assert kept["years"] == [2020, 2021] and len(pl.read_csv("gated-scores/scores.csv")) == 7
+
+    from with_trainer import ClaimsDataModule, Linear
+
+    trainer = L.Trainer(max_epochs=5, accelerator="cpu", logger=False, enable_progress_bar=False)
+    trainer.fit(model := Linear(lr=0.05), datamodule=(data := ClaimsDataModule("claims-2024", since=2020)))
+    assert trainer.test(model, datamodule=data)[0]["test/auc"] > 0.6
