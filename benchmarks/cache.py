@@ -13,9 +13,7 @@ from roadrisk.datamodules.video.cache import preprocess
 from roadrisk.datamodules.video.corpus import prepare
 from roadrisk.datamodules.video.decoding import Decoder
 from roadrisk.datamodules.video.readers.videos import Videos
-from roadrisk.datamodules.video.simulator.camera import render
-from roadrisk.datamodules.video.simulator.dataset import write_video
-from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.datamodules.video.simulator import make_scene, render, write_video
 
 VIDEOS, SECONDS, FPS = 16, 6, 30
 

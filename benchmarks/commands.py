@@ -15,7 +15,7 @@ import polars as pl
 
 from benchmarks.process import timed
 from benchmarks.targets import record
-from roadrisk.datamodules.video.simulator.dataset import write_dataset
+from roadrisk.datamodules.video.simulator import write_dataset
 from roadrisk.lightning_modules.backbones.image import DEFAULT_BACKBONE
 
 SCENES, ROWS = 10, 2_000

@@ -9,7 +9,7 @@ import polars as pl
 
 from benchmarks.process import timed
 from benchmarks.targets import record
-from roadrisk.datamodules.tabular.fars.variables import FIELDS
+from roadrisk.datamodules.tabular.fars_variables import FIELDS
 
 CRASHES = 38_000
 SHAPES = {"accident": (1, 80), "vehicle": (2, 200), "person": (2, 126)}  # Rows per crash, and columns.

@@ -26,8 +26,7 @@ from roadrisk.alerts.road_users import Finder
 from roadrisk.alerts.sentences import Facts
 from roadrisk.cli.options import Parser
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.video.simulator.camera import render
-from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.datamodules.video.simulator import make_scene, render
 
 # The detector finds nothing in a drawing, so both sides go on with these boxes.
 BOXES = [(left, 330.0, left + 160, 450.0) for left in (100.0, 330.0, 560.0, 790.0, 1020.0)]

@@ -7,7 +7,7 @@ import polars as pl
 
 from benchmarks.process import timed
 from benchmarks.targets import record
-from roadrisk.datamodules.tabular.stats19.codes import FIELDS
+from roadrisk.datamodules.tabular.stats19_variables import FIELDS
 
 PER_YEAR = 200_000
 WIDTHS = {"collision": 44, "vehicle": 32}

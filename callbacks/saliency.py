@@ -10,10 +10,9 @@ from roadrisk.datamodules.video.batches import ScoringBatch, ScoringSet
 from roadrisk.datamodules.video.corpus import Video
 from roadrisk.datamodules.video.labels import Timeline
 from roadrisk.datamodules.video.records import GAZE_SIZE
-from roadrisk.datamodules.video.stills import Stills
 from roadrisk.datamodules.video.windows import Span
 from roadrisk.lightning_modules.devices import gather
-from roadrisk.metrics.saliency import centre_blob, compare
+from roadrisk.metrics.saliency import Stills, centre_blob, compare
 
 VIDEOS_SHOWN = 6
 SHOWN_BEFORE_S = (3.0, 2.0, 1.2, 0.6, 0.0)  # Before the last frame that is shown.

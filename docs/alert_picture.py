@@ -13,30 +13,29 @@ import roadrisk
 from roadrisk.alerts.boxes import Detection
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.pipeline import GeoContext
+from roadrisk.datamodules.video import simulator
 from roadrisk.datamodules.video.decoding import Decoder
-from roadrisk.datamodules.video.simulator import camera
-from roadrisk.datamodules.video.simulator.dataset import FPS, TIMES, write_video
-from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.datamodules.video.simulator import FPS, TIMES, make_scene, write_video
 from roadrisk.inference.video import rendering
 from roadrisk.inference.video.single_pass import Footage, score_file
 from roadrisk.inference.video.step import Step
 
 scenes = (make_scene(1, index) for index in range(1000))
 scene = next(s for s in scenes if (s.collision_s or 0) > 5 and s.light == "by day" and s.actors[0].kind == "pedestrian")
-step, context = Step(roadrisk.load(sys.argv[1]).modules, maps=True), GeoContext(GeoOptions(focal_px=camera.FOCAL_PX))
+step, context = Step(roadrisk.load(sys.argv[1]).modules, maps=True), GeoContext(GeoOptions(focal_px=simulator.FOCAL_PX))
 
 with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as maps:
 
     def on_score(score, picture):
         rendering.store_map(maps, score.risk_map)
         if score.alert:
-            boxes = [(actor.kind, camera.box_of(actor, score.time_s)) for actor in scene.actors]
+            boxes = [(actor.kind, simulator.box_of(actor, score.time_s)) for actor in scene.actors]
             context.finder.detector = lambda _: [Detection(kind, 1.0, box) for kind, box in boxes if box]
             score.alert.geo = context.alert(picture(None), score.risk_map, score.risk).plain()
             score.alert.text = score.alert.geo["text"]
 
     footage, rendered = Footage("scene", Path(scratch, "scene.mp4"), None), Path(scratch, "rendered.mp4")
-    write_video(footage.path, (camera.render(scene, time_s) for time_s in TIMES), FPS)
+    write_video(footage.path, (simulator.render(scene, time_s) for time_s in TIMES), FPS)
     score_file(step, footage, on_score=on_score)
     rendering.render(footage, step.frames.rate, maps, "   simulated", rendered)
     frames = list(Decoder(rendered, None).at_rate(FPS, None))

@@ -10,13 +10,13 @@ import polars as pl
 from roadrisk.callbacks.saliency import Saliency
 from roadrisk.core.console import is_main_process
 from roadrisk.datamodules.video.corpus import Video
-from roadrisk.datamodules.video.stills import Stills
 from roadrisk.experiments.config import Config
 from roadrisk.experiments.outcome import Outcome
 from roadrisk.experiments.task import Task
 from roadrisk.experiments.tracking import Media
 from roadrisk.metrics.anticipation_results import score_table
 from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.saliency import Stills
 from roadrisk.reports import anticipation_figures, anticipation_view, plotting
 from roadrisk.reports.clips import clips
 

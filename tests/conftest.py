@@ -5,7 +5,7 @@ import pytest
 
 from roadrisk.cli.main import main
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.video.simulator.dataset import write_dataset
+from roadrisk.datamodules.video.simulator import write_dataset
 from roadrisk.metrics import intervals
 from roadrisk.reports import plotting
 from tests import wheel

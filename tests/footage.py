@@ -6,7 +6,7 @@ import av
 import cv2
 import numpy as np
 
-from roadrisk.datamodules.video.simulator.dataset import write_video
+from roadrisk.datamodules.video.simulator import write_video
 
 SIDE = 32
 

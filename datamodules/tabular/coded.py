@@ -8,16 +8,8 @@ from tempfile import NamedTemporaryFile
 import polars as pl
 
 from roadrisk.core.errors import UserError
+from roadrisk.datamodules.archives import MAX_UNPACKED_GB, TEXT, chunks, holds_text, streams, unpacking, visible_files
 from roadrisk.datamodules.sheets import EMPTY, text_header
-from roadrisk.datamodules.tabular.archives import (
-    MAX_UNPACKED_GB,
-    TEXT,
-    chunks,
-    holds_text,
-    streams,
-    unpacking,
-    visible_files,
-)
 
 # From a file's name and its header's cells to its table and its columns' canonical names, if it is one.
 Recogniser = Callable[[str, list[str]], tuple[str, list[str]] | None]

@@ -14,14 +14,11 @@ from roadrisk.core.console import say
 from roadrisk.datamodules.base import DataModule, Seen, Splits
 from roadrisk.datamodules.loader import Loader
 from roadrisk.datamodules.tabular.partition import check_classes, split_rows
-from roadrisk.datamodules.tabular.preprocessing import Preprocessing
-from roadrisk.datamodules.tabular.records import Records
-from roadrisk.datamodules.tabular.screening import screen, strongest
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing, check_unseen, screen, strongest
+from roadrisk.datamodules.tabular.readers.table import read_unlabelled
+from roadrisk.datamodules.tabular.records import Records, describe, summarise
 from roadrisk.datamodules.tabular.source import TableSource
 from roadrisk.datamodules.tabular.spec import TableSpec
-from roadrisk.datamodules.tabular.summary import describe, summarise
-from roadrisk.datamodules.tabular.table.unlabelled import read_unlabelled
-from roadrisk.datamodules.tabular.unseen import check_unseen
 
 SCORING_ROWS = 512
 

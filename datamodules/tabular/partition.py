@@ -7,10 +7,8 @@ import polars as pl
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.splits import deal_folds, hold_out
-from roadrisk.datamodules.tabular.checking import by_year
-from roadrisk.datamodules.tabular.records import Records
+from roadrisk.datamodules.tabular.records import Records, by_class, by_year
 from roadrisk.datamodules.tabular.source import TableSource
-from roadrisk.datamodules.tabular.summary import by_class
 
 FEWEST_CRASHES = 5  # Of a class: one each to validate and to test, and a few to learn from.
 _UNIT = " unit"  # No variable's name starts with a space.

@@ -1,4 +1,7 @@
-"""From typed columns to numbers in [0, 1]. Everything is fitted on training rows, and is plain data."""
+"""From typed columns to a model's training rows: scaling to [0, 1], unknown categories, screening and SMOTE.
+
+Everything is fitted on training rows, and is plain data.
+"""
 
 import math
 from collections import Counter
@@ -10,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from roadrisk.core.errors import UserError
+from roadrisk.datamodules.tabular.dates import SEASONS, WEEKDAYS
 from roadrisk.datamodules.tabular.records import Variable
 
 Scaling = Literal["range", "rank"]
@@ -20,6 +24,14 @@ PRIOR_ROWS = 50  # A rare category's severity is shrunk towards the mean by this
 # SURE standard errors from the mean. The others share one.
 MANY_VALUES, MANY_ROWS, FEW_ROWS, SURE = 50, 200, 10, 3
 FEW_EMPTY, FEW_EMPTY_SHARE = 20, 0.02  # Below both, empty cells teach nothing, and count as unknown.
+
+FEWEST_ROWS = 5  # Fewer are scored whatever they hold.
+MOSTLY, NEARLY_ALL = 0.5, 0.9  # The second is for columns such as streets, where new values are usual.
+OF_A_DATE = [*SEASONS.values(), *WEEKDAYS.values()]  # Summer is no misspelling to a model that knows only winter.
+
+BINS = 10
+
+NEIGHBOURS = 5
 
 
 @dataclass
@@ -146,3 +158,80 @@ class Preprocessing:
         if absent := [column.name for column in self.columns if column.name not in rows.columns]:
             raise UserError(f"The model needs variables that this data does not have: {', '.join(absent)}.")
         return np.column_stack([column.apply(rows[column.name]) for column in self.columns]).astype(np.float32)
+
+
+def _such_as(values: pl.Series) -> str:
+    commonest = values.rename("value").value_counts().sort("count", "value", descending=[True, False])["value"]
+    return ", ".join("empty" if v is None else repr(v[:40]) for v in commonest[:5]) + ", ..." * (len(commonest) > 5)
+
+
+def check_unseen(columns: Sequence[Column], rows: pl.DataFrame) -> list[str]:
+    """A note that names the unknown values, if there are any."""
+    named, foreign = [], []
+    for column in columns:
+        cells = rows[column.name]
+        if not len(unseen := cells.filter(column.unseen(cells)).cast(pl.String)):
+            continue
+        named.append(f"{column.name} in {len(unseen):,} rows ({_such_as(unseen)})")
+        limit = NEARLY_ALL if len(column.values) > MANY_VALUES else MOSTLY
+        if (strange := (~unseen.is_in(OF_A_DATE)).sum()) >= FEWEST_ROWS and strange > limit * cells.count():
+            known = pl.Series([value for value in column.values if value != MISSING])
+            foreign.append(f"\n  {named[-1]}. Training had {_such_as(known)}.")
+    if foreign:
+        raise UserError(
+            f"The model knows few of this data's values:{''.join(foreign)}\n"
+            "Spell them as in training, empty the column so that it counts as unknown, or train without it."
+        )
+    return [f"Categories that the model has not learnt count as unknown: {'; '.join(named)}."] if named else []
+
+
+def unseen_in(columns: Sequence[Column], rows: pl.DataFrame) -> pl.Series:
+    """For each row, the names of its unknown categories, or null."""
+    marks = [pl.when(column.unseen(rows[column.name])).then(pl.lit(column.name)) for column in columns]
+    return rows.select(pl.concat_str(marks, separator="; ", ignore_nulls=True).replace("", None)).to_series()
+
+
+def screen(rows: pl.DataFrame, variables: Sequence[Variable]) -> pl.DataFrame:
+    """Pearson, Spearman and mutual information (in nats). Categories stand in the order of their codes."""
+    from sklearn.metrics import mutual_info_score
+
+    label, found = rows["label"].cast(pl.Float64), []
+    for variable, values in zip(variables, Preprocessing.fit(rows, variables, "range").apply(rows).T, strict=True):
+        pair = pl.DataFrame({"x": values.astype(float), "y": label})
+        correlations = pair.select(pl.corr("x", "y", method=m).fill_nan(None).alias(m) for m in ("pearson", "spearman"))
+        if variable.categories is None and len(np.unique(values)) > BINS:
+            values = np.searchsorted(np.quantile(values, np.linspace(0, 1, BINS + 1)[1:-1]), values)
+        information = mutual_info_score(np.unique(values, return_inverse=True)[1], rows["label"].to_numpy())
+        names = {"variable": variable.name, "title": variable.title}
+        found.append(names | correlations.row(0, named=True) | {"mutual_information": float(information)})
+    return pl.DataFrame(found, schema_overrides={"pearson": pl.Float64, "spearman": pl.Float64})
+
+
+def strongest(screening: pl.DataFrame, by: str, count: int) -> set[str]:
+    return set(
+        screening.sort(pl.col(by).abs(), descending=True, nulls_last=True, maintain_order=True)["variable"][:count]
+    )
+
+
+def smote(x: np.ndarray, label: np.ndarray, is_category: Sequence[bool], seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fill every class up to the largest. A new row's category is one of its neighbours', never a blend."""
+    from imblearn import over_sampling
+
+    if (fewest := int(np.bincount(label).min())) < 2:
+        raise UserError(f"SMOTE needs 2 training rows of each class, and one has {fewest}. Use --model.rebalance none.")
+    if (missing := np.isnan(x)).any():  # A missing category is then one more, and each number gets a flag.
+        flagged = missing.any(axis=0) & ~np.array(is_category)
+        marked = np.hstack([np.where(missing, np.where(is_category, -1, 0.5), x), missing[:, flagged]])
+        marked, label = smote(marked, label, [*is_category, *[True] * flagged.sum()], seed)
+        x, flags = np.hsplit(marked, [len(is_category)])
+        x[:, flagged] = np.where(flags, -1, x[:, flagged])
+        return np.where(x < 0, np.nan, x), label
+    options = {"k_neighbors": min(NEIGHBOURS, fewest - 1), "random_state": seed}
+    if all(is_category):
+        sampler = over_sampling.SMOTEN(**options)
+    elif any(is_category):
+        sampler = over_sampling.SMOTENC(list(is_category), **options)
+    else:
+        sampler = over_sampling.SMOTE(**options)
+    x, label = sampler.fit_resample(x, label)
+    return x.astype(np.float32), label

@@ -1,10 +1,12 @@
-"""The base of the datasets that a government publishes year by year."""
+"""The base of the datasets that a government publishes year by year, and their account of what is dropped."""
 
 import re
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
+
+import polars as pl
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.records import Records
@@ -57,3 +59,50 @@ class PublishedSource(TableSource):
             raise UserError("--download needs --data.years, and --data.root for the folder to fill.")
         self.root.expanduser().mkdir(parents=True, exist_ok=True)
         return years
+
+
+@dataclass
+class Checker:
+    """With `skip_bad`, what would be refused is left out or made missing, and counted."""
+
+    years: list[int] | None
+    skip_bad: bool
+    steps: list[tuple[str, int]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The fields that no file of their table has.
+    absent: set[str] = field(default_factory=set)
+    # The records are only to be scored, by a command that has no --data.skip_bad.
+    scoring: bool = False
+
+    def drop(self, rows: pl.DataFrame, unwanted: pl.Expr, why: str) -> pl.DataFrame:
+        kept = rows.filter(~unwanted.fill_null(False))
+        if len(kept) < len(rows):
+            totals = dict(self.steps)  # Each file adds to the same step.
+            self.steps = list((totals | {why: totals.get(why, 0) + len(rows) - len(kept)}).items())
+        return kept
+
+    def refuse(self, problem: str, advice: str, otherwise: str) -> None:
+        if not self.skip_bad:
+            raise UserError(f"{problem}. {advice}{'' if self.scoring else ', or add --data.skip_bad true'}.")
+        self.notes.append(f"{problem}. {otherwise}.")
+
+    def note_outside(self, outside: int, rows: int, selection: str) -> None:
+        if outside:
+            self.notes.append(
+                f"{outside:,} of {rows:,} rows are of a kind that the model was not trained on ({selection}). They are "
+                "scored all the same, and their probabilities may be off."
+            )
+
+    def check_years(self, where: object, rows: pl.DataFrame, unit: str) -> None:
+        if absent := sorted(set(self.years or []) - set(rows["year"].unique())):
+            raise UserError(
+                f"--data.years: {where} has no {unit} of {', '.join(map(str, absent))}. "
+                "Without the option, `roadrisk data` lists its years."
+            )
+
+    def check_left(self, where: object, rows: pl.DataFrame, unit: str) -> None:
+        if rows.is_empty():
+            dropped = "; ".join(f"{count:,} {why}" for why, count in self.steps)
+            raise UserError(
+                f"{where}: no {unit} is left. " + (f"Dropped: {dropped}." if dropped else "The files are empty.")
+            )

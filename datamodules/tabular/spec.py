@@ -7,10 +7,9 @@ import polars as pl
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.base import Seen, check_inputs
-from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing, check_unseen
 from roadrisk.datamodules.tabular.records import Records
 from roadrisk.datamodules.tabular.source import TableSource
-from roadrisk.datamodules.tabular.unseen import check_unseen
 
 
 @dataclass

@@ -16,12 +16,14 @@ import av
 import cv2
 import numpy as np
 import PIL.Image
+from av.stream import Disposition
 from numpy.typing import NDArray
 from scipy.io import loadmat, whosmat
 
 from roadrisk.core.arrays import Floats
 from roadrisk.datamodules.video.clock import CLOCK_SLACK_S, GAP_S, Clock, Recording
-from roadrisk.datamodules.video.streams import front_streams, packets
+
+PICTURE_CODECS = ("png", "mjpeg", "bmp", "gif", "webp")
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".mat")
 RAW_SUFFIXES = (".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg")  # Streams without timestamps.
@@ -34,6 +36,31 @@ POINTS_SHAPE = (330, 792, 3)  # The picture that DRIVE's coordinate files refer 
 Image = NDArray[np.uint8]
 # Makes the RGB picture at a square size, or at its own for None. Frames that are not picked never pay for it.
 Picture = Callable[[int | None], Image]
+
+
+def _rank(stream: av.VideoStream) -> tuple[int, ...]:
+    name, codec = " ".join(stream.metadata.values()).lower(), stream.codec_context
+    return (
+        stream.frames != 1 and codec is not None,
+        bool(re.search("front|forward", name)) - bool(re.search("rear|back|cabin|interior", name)),
+        codec is not None and codec.name not in PICTURE_CODECS,  # A cover or thumbnails, unless there is nothing else.
+        bool(stream.disposition & Disposition.default),
+        codec.width * codec.height if codec else 0,
+    )
+
+
+def front_streams(container: "av.container.InputContainer") -> list[av.VideoStream]:
+    """The streams with the best claim, by their name, the default flag and their size. Mostly there is one."""
+    ranks = {s: _rank(s) for s in container.streams.video if not s.disposition & Disposition.attached_pic}
+    return [stream for stream, rank in ranks.items() if rank == max(ranks.values())]
+
+
+def packets(container: "av.container.InputContainer", stream: av.VideoStream) -> Iterator[av.Packet]:
+    """In padding, FFmpeg stops looking for the next packet every 64 kB, and asks to be called again."""
+    for _ in range(max(container.size or 0, 0) // 4096 + 1):
+        with suppress(av.error.BlockingIOError):
+            yield from container.demux(stream)
+            return
 
 
 class BadVideo(Exception):

@@ -15,10 +15,9 @@ from roadrisk.core.console import say
 from roadrisk.core.errors import UserError, option
 from roadrisk.datamodules.tabular import tensors
 from roadrisk.datamodules.tabular.datamodule import SCORING_ROWS, RowBatch, TabularDataModule
-from roadrisk.datamodules.tabular.rebalancing import smote
+from roadrisk.datamodules.tabular.preprocessing import check_unseen, smote
+from roadrisk.datamodules.tabular.readers.table import read_unlabelled
 from roadrisk.datamodules.tabular.spec import TableSpec
-from roadrisk.datamodules.tabular.table.unlabelled import read_unlabelled
-from roadrisk.datamodules.tabular.unseen import check_unseen
 from roadrisk.lightning_modules.base import Module
 from roadrisk.lightning_modules.devices import in_float32
 from roadrisk.lightning_modules.severity.training_rows import Labelled, TrainingRows

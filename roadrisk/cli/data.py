@@ -26,7 +26,7 @@ def _draft(source: Any, out: Path) -> tuple[dict[str, Any], str]:
 
 def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
     from roadrisk.datamodules.video.corpus import prepare
-    from roadrisk.datamodules.video.manifest import NoManifest
+    from roadrisk.datamodules.video.readers.videos import NoManifest
     from roadrisk.datamodules.video.summary import describe, summarise
 
     check_range("--seed", options["seed"], 0, MAX_SEED)
@@ -51,7 +51,7 @@ def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from roadrisk.datamodules.tabular.summary import describe, summarise
+    from roadrisk.datamodules.tabular.records import describe, summarise
 
     if options["download"]:
         source.download()

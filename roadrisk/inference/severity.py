@@ -9,10 +9,9 @@ import polars as pl
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
-from roadrisk.datamodules.tabular.preprocessing import Column
+from roadrisk.datamodules.tabular.preprocessing import Column, check_unseen, unseen_in
 from roadrisk.datamodules.tabular.published import PublishedSource
-from roadrisk.datamodules.tabular.table.unlabelled import read_unlabelled
-from roadrisk.datamodules.tabular.unseen import check_unseen, unseen_in
+from roadrisk.datamodules.tabular.readers.table import read_unlabelled
 from roadrisk.experiments.config import is_simulated
 from roadrisk.experiments.outcome import SIMULATED_MODEL_NOTE
 from roadrisk.experiments.run_folder import RunFolder

@@ -1,5 +1,7 @@
 """Predicted against true gaze, per frame. Maps are (N, H, W); KL, CC and SIM are DRIVE's."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from roadrisk.core.arrays import Floats
@@ -7,6 +9,21 @@ from roadrisk.metrics.ranking import ratio
 
 NAMES = ("kl", "cc", "sim", "s_auc")
 FLOOR, EPSILON = 1e-6, 2.2204e-16
+
+
+@dataclass
+class Stills:
+    """A few moments of one video, up to its accident if it has one."""
+
+    split: str
+    video: str
+    time_s: np.ndarray
+    lead_s: np.ndarray  # NaN without an accident
+    risk: np.ndarray
+    frames: np.ndarray
+    predicted: np.ndarray
+    gaze: np.ndarray | None
+    maps_risk: bool  # Otherwise `predicted` is only where the driver will look.
 
 
 def _flat(maps: np.ndarray) -> Floats:

@@ -18,7 +18,7 @@ from roadrisk.reports.plotting import BLUE, DARK, GREEN, GREY, ORANGE, RED, WIDT
 
 if TYPE_CHECKING:  # Scores without their videos are drawn without loading a decoder.
     from roadrisk.datamodules.video.corpus import Video
-    from roadrisk.datamodules.video.stills import Stills
+    from roadrisk.metrics.saliency import Stills
 
 T = TypeVar("T")
 CONTROLS = (DARK, GREY, ORANGE, GREEN)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from roadrisk.datamodules.tabular.summary import by_kind
+from roadrisk.datamodules.tabular.records import by_kind
 from roadrisk.metrics.paired import FEWEST_CASES
 from roadrisk.reports.tables import View, table, verdict
 

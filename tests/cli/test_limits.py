@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.video.lotvs.sheet import read_sheet
+from roadrisk.datamodules.video.lotvs.annotations import read_sheet
 
 
 def png(path, side):

@@ -9,9 +9,8 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
 from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.lotvs.annotations import align, mismatches, read_windows
 from roadrisk.datamodules.video.lotvs.folders import VideoId
-from roadrisk.datamodules.video.lotvs.join import align, mismatches
-from roadrisk.datamodules.video.lotvs.lists import read_windows
 from roadrisk.datamodules.video.records import Event, ListedWindow
 from roadrisk.datamodules.video.windows import WindowDraw, samples
 from tests import layouts

@@ -13,7 +13,7 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.datamodules.video import windows
 from roadrisk.datamodules.video.corpus import Video
-from roadrisk.datamodules.video.lotvs.lists import read_windows
+from roadrisk.datamodules.video.lotvs.annotations import read_windows
 from roadrisk.datamodules.video.readers.videos import read_manifest
 from roadrisk.datamodules.video.records import Event, ListedWindow, VideoRecord
 from roadrisk.datamodules.video.source import FrameSpec

@@ -5,9 +5,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import chi2_contingency
 
-from roadrisk.datamodules.video.simulator.camera import render
-from roadrisk.datamodules.video.simulator.dataset import write_dataset
-from roadrisk.datamodules.video.simulator.scenes import BUMPER_M, HALF_WIDTH_M, SIZES, make_scene
+from roadrisk.datamodules.video.simulator import BUMPER_M, HALF_WIDTH_M, SIZES, make_scene, render, write_dataset
 
 SCENES = [make_scene(0, index) for index in range(1200)]
 

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.readers.stats19 import Stats19
-from roadrisk.datamodules.tabular.stats19.codes import FIELDS
+from roadrisk.datamodules.tabular.stats19_variables import FIELDS
 from tests.stats19_files import tables, write
 
 

@@ -5,7 +5,7 @@ from polars.testing import assert_frame_equal
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.readers.table import Table
-from roadrisk.datamodules.tabular.summary import by_kind, describe, summarise
+from roadrisk.datamodules.tabular.records import by_kind, describe, summarise
 from tests.crash_tables import export, save
 
 ROWS = export()

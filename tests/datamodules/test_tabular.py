@@ -4,13 +4,10 @@ import pytest
 from scipy.stats import pearsonr, spearmanr
 
 from roadrisk.datamodules.tabular.partition import split_rows
-from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing, screen, smote, strongest, unseen_in
 from roadrisk.datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
-from roadrisk.datamodules.tabular.rebalancing import smote
 from roadrisk.datamodules.tabular.records import Variable
 from roadrisk.datamodules.tabular.sampling import representative
-from roadrisk.datamodules.tabular.screening import screen, strongest
-from roadrisk.datamodules.tabular.unseen import unseen_in
 
 RECORDS = SimulatedTable().read()
 

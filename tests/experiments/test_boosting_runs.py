@@ -8,7 +8,7 @@ import pytest
 import torch
 from polars.testing import assert_frame_equal
 
-from roadrisk.datamodules.tabular.fars.variables import FIELDS
+from roadrisk.datamodules.tabular.fars_variables import FIELDS
 from roadrisk.datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
 from roadrisk.experiments.config import packaged_recipes, read_recipe
 from roadrisk.lightning_modules import MODELS, checkpoints, find_model

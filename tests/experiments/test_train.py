@@ -7,7 +7,7 @@ import torch
 import yaml
 from polars.testing import assert_frame_equal
 
-from roadrisk.datamodules.video.simulator.dataset import write_dataset
+from roadrisk.datamodules.video.simulator import write_dataset
 from roadrisk.lightning_modules import checkpoints
 from roadrisk.metrics.anticipation_results import score_table
 from tests.footage import marked, save

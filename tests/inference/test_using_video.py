@@ -16,8 +16,7 @@ import torch
 import roadrisk
 from roadrisk.cli.main import main
 from roadrisk.datamodules.video.encoding import Encoder
-from roadrisk.datamodules.video.simulator.camera import render
-from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.datamodules.video.simulator import make_scene, render
 from roadrisk.inference.video.calibrating import lowest_threshold
 from roadrisk.metrics.anticipation import count_alarms
 from tests import tiny_models as tiny

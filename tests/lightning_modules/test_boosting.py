@@ -14,9 +14,8 @@ from torch import nn
 from roadrisk.analysis.explain.attribution import attribute
 from roadrisk.analysis.explain.permutation_shap import PermutationShap
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.tabular.preprocessing import Preprocessing
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing, smote
 from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable
-from roadrisk.datamodules.tabular.rebalancing import smote
 from roadrisk.datamodules.tabular.records import Variable
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules import find_model

@@ -15,10 +15,10 @@ import av
 import numpy as np
 import polars as pl
 import torch
+from datamodules.video.simulator.dataset import write_dataset, write_video
 from PIL import Image
 
 from callbacks.history import History
-from datamodules.video.simulator.dataset import write_dataset, write_video
 from lightning_modules import checkpoints
 from roadrisk.cli.main import main
 from tests import tiny_models

@@ -11,10 +11,9 @@ import polars as pl
 from roadrisk.core.console import in_parallel
 from roadrisk.core.errors import UserError
 from roadrisk.core.files import decode
-from roadrisk.datamodules.sheets import MAX_COLUMNS, lines, naming, text_header, workbook_table
-from roadrisk.datamodules.tabular.archives import chunks, holds_text, streams, unpacking, visible_files
+from roadrisk.datamodules.archives import chunks, holds_text, streams, unpacking, visible_files
+from roadrisk.datamodules.sheets import MAX_COLUMNS, WORKBOOKS, lines, naming, text_header, workbook_table
 from roadrisk.datamodules.tabular.table.cells import Cells, Sheet
-from roadrisk.datamodules.workbooks import WORKBOOKS
 
 PARQUET = (".parquet", ".pq")
 MAX_GB, MAX_CELLS = 1, 300_000_000

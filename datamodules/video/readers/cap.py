@@ -8,10 +8,16 @@ import numpy as np
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.labels import NORMAL_BEFORE_S
+from roadrisk.datamodules.video.lotvs.annotations import (
+    DADA_FPS,
+    Annotation,
+    count_frames,
+    join_phases,
+    listed_records,
+    mismatches,
+    read_sheet,
+)
 from roadrisk.datamodules.video.lotvs.folders import DADA_SHEET, OLD_DADA, Download, Files, VideoId
-from roadrisk.datamodules.video.lotvs.join import count_frames, mismatches
-from roadrisk.datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
-from roadrisk.datamodules.video.lotvs.sheet import Annotation, read_sheet
 from roadrisk.datamodules.video.public import PublicSource, not_listed
 from roadrisk.datamodules.video.records import Catalog, ListedWindow, Split, VideoRecord
 

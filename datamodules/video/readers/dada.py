@@ -13,10 +13,17 @@ from pathlib import Path
 
 from roadrisk.core.errors import UserError
 from roadrisk.core.files import read_text
+from roadrisk.datamodules.video.lotvs.annotations import (
+    DADA_FPS,
+    Annotation,
+    align,
+    count_frames,
+    join_phases,
+    listed_records,
+    mismatches,
+    read_sheet,
+)
 from roadrisk.datamodules.video.lotvs.folders import DADA_SHEET, NEW_DADA, OLD_DADA, PHASES, Download, Files, VideoId
-from roadrisk.datamodules.video.lotvs.join import align, count_frames, mismatches
-from roadrisk.datamodules.video.lotvs.lists import DADA_FPS, join_phases, listed_records
-from roadrisk.datamodules.video.lotvs.sheet import Annotation, read_sheet
 from roadrisk.datamodules.video.public import PublicSource, not_listed
 from roadrisk.datamodules.video.records import Catalog, Split, VideoRecord
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.sheets import Row, read_rows
 from roadrisk.datamodules.video.decoding import needs_rate
-from roadrisk.datamodules.video.manifest import number_in
 from roadrisk.datamodules.video.public import PublicSource, inside, not_listed, numbered_clips
-from roadrisk.datamodules.video.readers.videos import read_event
+from roadrisk.datamodules.video.readers.videos import number_in, read_event
 from roadrisk.datamodules.video.records import Catalog, Event, VideoRecord
 
 FPS = 30.0

@@ -8,7 +8,7 @@ from roadrisk.core.errors import UserError, check_range
 from roadrisk.datamodules.source import SIMULATED_NOTE
 from roadrisk.datamodules.video.readers.videos import read_manifest
 from roadrisk.datamodules.video.records import Catalog
-from roadrisk.datamodules.video.simulator.dataset import VERSION, write_dataset
+from roadrisk.datamodules.video.simulator import VERSION, write_dataset
 from roadrisk.datamodules.video.source import VideoSource
 
 

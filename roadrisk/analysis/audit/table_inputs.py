@@ -9,8 +9,7 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from roadrisk.analysis.audit.findings import Finding, listed
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.tabular.preprocessing import Preprocessing
-from roadrisk.datamodules.tabular.rebalancing import smote
+from roadrisk.datamodules.tabular.preprocessing import Preprocessing, smote
 from roadrisk.datamodules.tabular.records import Records, Variable
 from roadrisk.datamodules.tabular.table import leaks
 

@@ -9,11 +9,10 @@ from roadrisk.alerts.data.records import Camera, Frame, Frames, Label
 from roadrisk.alerts.data.source import ObjectSource
 from roadrisk.core.errors import UserError, check_range
 from roadrisk.datamodules.source import SIMULATED_NOTE
-from roadrisk.datamodules.video.simulator import camera
-from roadrisk.datamodules.video.simulator.dataset import VERSION
-from roadrisk.datamodules.video.simulator.scenes import DURATION_S, make_scene
+from roadrisk.datamodules.video import simulator
+from roadrisk.datamodules.video.simulator import DURATION_S, VERSION, make_scene
 
-CAMERA = Camera(camera.FOCAL_PX, camera.WIDTH / 2, camera.HEIGHT / 2, camera.CAMERA_HEIGHT_M)
+CAMERA = Camera(simulator.FOCAL_PX, simulator.WIDTH / 2, simulator.HEIGHT / 2, simulator.CAMERA_HEIGHT_M)
 
 
 @dataclass
@@ -42,9 +41,9 @@ class SimulatedObjects(ObjectSource):
         time_s = np.random.default_rng([self.scene_seed, index, 2]).uniform(0, scene.collision_s or DURATION_S)
         labels = []
         for actor in scene.actors:
-            if box := camera.box_of(actor, time_s):
-                left, top, right, bottom = np.clip(box, 0, [camera.WIDTH, camera.HEIGHT] * 2).tolist()
+            if box := simulator.box_of(actor, time_s):
+                left, top, right, bottom = np.clip(box, 0, [simulator.WIDTH, simulator.HEIGHT] * 2).tolist()
                 x, z = actor.position(time_s)
                 labels.append(Label(actor.kind, (left, top, right, bottom), float(z), float(x)))
         identity = f"simulated-v{VERSION}-seed{self.scene_seed}-{index}"
-        return Frame(f"{index:05d}", identity, identity, CAMERA, labels, partial(camera.render, scene, time_s))
+        return Frame(f"{index:05d}", identity, identity, CAMERA, labels, partial(simulator.render, scene, time_s))

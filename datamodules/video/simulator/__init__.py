@@ -1,1 +1,0 @@
-"""Seeded road scenes, seen through a pinhole camera."""
