@@ -16,14 +16,12 @@ from PIL import Image
 
 from roadrisk.alerts.boxes import Detection
 from roadrisk.alerts.data.readers.kitti import Kitti
-from roadrisk.alerts.language import MOST_TOKENS
+from roadrisk.alerts.language import MOST_TOKENS, Facts
 from roadrisk.alerts.loading import choose_device
 from roadrisk.alerts.metrics import point
 from roadrisk.alerts.options import GeoOptions
-from roadrisk.alerts.pipeline import GeoContext
-from roadrisk.alerts.placing import place
-from roadrisk.alerts.road_users import Finder
-from roadrisk.alerts.sentences import Facts
+from roadrisk.alerts.pipeline import Finder, GeoContext
+from roadrisk.alerts.task import place
 from roadrisk.cli.options import Parser
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.simulator import make_scene, render

@@ -17,7 +17,7 @@ from roadrisk.datamodules.video import simulator
 from roadrisk.datamodules.video.decoding import Decoder
 from roadrisk.datamodules.video.simulator import FPS, TIMES, make_scene, write_video
 from roadrisk.inference.video import rendering
-from roadrisk.inference.video.single_pass import Footage, score_file
+from roadrisk.inference.video.scores import Footage, score_file
 from roadrisk.inference.video.step import Step
 
 scenes = (make_scene(1, index) for index in range(1000))

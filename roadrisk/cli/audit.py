@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from roadrisk.analysis.audit.audited import Audited
-from roadrisk.analysis.audit.publishing import audit_run
+from roadrisk.analysis.audit.report import audit_run
 from roadrisk.cli.options import Parser, subject
 from roadrisk.cli.run_arguments import OF_THE_MACHINE, folder_beside
 from roadrisk.core.errors import check_range

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from roadrisk.cli.options import Parser
 from roadrisk.cli.run_arguments import parse_for_model
 from roadrisk.core.errors import UserError, check_range
-from roadrisk.inference.video.calibrating import calibrate
+from roadrisk.inference.video.calibration import calibrate
 from roadrisk.inference.video.predictor import VideoPredictor
 
 USAGE = "calibrate RUN INPUT"

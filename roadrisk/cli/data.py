@@ -15,7 +15,7 @@ USAGE = "data DATASET"
 
 def _draft(source: Any, out: Path) -> tuple[dict[str, Any], str]:
     from roadrisk.datamodules.video.readers.videos import draft_manifest
-    from roadrisk.inference.video.finding import find_videos
+    from roadrisk.inference.video.inputs import find_videos
 
     videos, notes = find_videos(source.folder)
     draft_manifest(videos.values(), path := out if out.suffix.lower() == ".csv" else out / "manifest.csv")
@@ -60,7 +60,7 @@ def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _objects(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from roadrisk.alerts.data.summary import describe, summarise
+    from roadrisk.alerts.data.source import describe, summarise
 
     summary = summarise(source.read())
     return summary, describe(summary)

@@ -18,8 +18,7 @@ USAGE, LABEL = "predict RUN INPUT", "predicted"
 
 
 def _videos(run: RunFolder, options: dict[str, Any]) -> None:
-    from roadrisk.inference.video.progress import claim, job_of
-    from roadrisk.inference.video.results import Results
+    from roadrisk.inference.video.results import Results, claim, job_of
 
     geo = GeoOptions(**options["geo"])
     if options["alerts"] != "geo" and geo != GeoOptions():

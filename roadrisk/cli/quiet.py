@@ -3,7 +3,7 @@
 import logging
 import warnings
 
-from roadrisk.cli.importing import without_collections
+from roadrisk.cli import without_collections
 
 for _message in (
     ".*torch.jit.script.* is deprecated",

@@ -34,8 +34,8 @@ def run(argv: Sequence[str]) -> None:
     add_test_options(parser)
     options = parser.parse(argv[len(paths) :], {}, "")
 
-    from roadrisk.analysis.comparison.gathering import gather
-    from roadrisk.analysis.comparison.publishing import publish
+    from roadrisk.analysis.comparison.report import publish
+    from roadrisk.analysis.comparison.runs import gather
     from roadrisk.experiments.run_folder import new_folder
 
     out = new_folder(options["out"], "report")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from roadrisk.cli.importing import without_collections
+from roadrisk.cli import without_collections
 from roadrisk.cli.options import Parser, subject
 from roadrisk.core.errors import check_range
 
@@ -22,7 +22,7 @@ def run(argv: Sequence[str]) -> None:
     check_range("--threshold", options["threshold"], 0, 1)
 
     with without_collections():
-        from roadrisk.analysis.score.publishing import score_file
+        from roadrisk.analysis.score.report import score_file
         from roadrisk.experiments.run_folder import new_folder
 
     path = Path(str(name)).expanduser()

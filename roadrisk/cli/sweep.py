@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from roadrisk.analysis.sweeps.definition import packaged_sweeps, read_grid, read_sweep
-from roadrisk.cli.importing import without_collections
+from roadrisk.cli import without_collections
 from roadrisk.cli.options import HELP, MAX_SEED, Parser, subject
 from roadrisk.cli.report import add_test_options, choose_reference, metric_names
 from roadrisk.core.errors import UserError, check_range
@@ -57,7 +57,7 @@ def run(argv: Sequence[str]) -> None:
     atexit.register(gc.freeze)  # Or the collector would walk through all of torch's objects at exit.
     with without_collections():
         from roadrisk.cli.variants import resolve_variants  # isort: skip (It quietens Lightning first.)
-        from roadrisk.analysis.sweeps.running import run_sweep
+        from roadrisk.analysis.sweeps.schedule import run_sweep
 
     configs, full = resolve_variants(sweep, flags, grid)
     first = configs[full]

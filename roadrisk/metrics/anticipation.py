@@ -1,4 +1,4 @@
-"""The headline metrics of accident anticipation. docs/metrics.md defines each."""
+"""The headline metrics of accident anticipation, and their controls. docs/metrics.md defines each."""
 
 from functools import cached_property
 
@@ -127,3 +127,19 @@ class Anticipation:
         count, hours = self.false_alarms
         figures = {name: float(x[0]) for name, x in self(np.ones((self.frames.groups, 1))).items()}
         return figures | {"false_alarms_per_hour": count / hours if hours else np.nan, "normal_hours": hours}
+
+
+def _ramp(seconds: Floats) -> Floats:
+    seconds = np.round(seconds, 3)  # Or rounding errors would break the ties between samples.
+    return (seconds + 0.1) / (seconds.max() + 0.2)
+
+
+def video_controls(frames: Frames) -> dict[str, Floats]:
+    """Scorers that never look at the picture. A result means something only beside them."""
+    rows = len(frames.sample)
+    return {
+        "constant": np.full(rows, 0.5),
+        "noise": np.random.default_rng(0).random(rows),
+        "position_in_video": _ramp(frames.driven_s),
+        "position_in_sample": _ramp(frames.offset_s),
+    }

@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from roadrisk.metrics import saliency
-from roadrisk.metrics.anticipation import Anticipation, best_threshold
-from roadrisk.metrics.controls import video_controls
+from roadrisk.metrics.anticipation import Anticipation, best_threshold, video_controls
 from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.intervals import bootstrap, poisson
 from roadrisk.metrics.layout import FORMAT, headline_split, nulls

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from roadrisk.datamodules.video.clock import GAP_S
-from roadrisk.metrics.controls import video_controls
+from roadrisk.metrics.anticipation import video_controls
 from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.ranking import Curve, plain_curve
 from roadrisk.reports.plotting import BLUE, DARK, GREEN, GREY, ORANGE, RED, WIDTH, History, by_epoch, roc_points

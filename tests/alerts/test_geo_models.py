@@ -7,12 +7,10 @@ import pytest
 import torch
 from PIL import Image
 
-from roadrisk.alerts.detection import Detector
-from roadrisk.alerts.language import LanguageModel
+from roadrisk.alerts.language import Facts, LanguageModel
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.pipeline import GeoContext
-from roadrisk.alerts.segmentation import Segmenter, box_mask
-from roadrisk.alerts.sentences import Facts
+from roadrisk.alerts.vision import Detector, Segmenter, box_mask
 from roadrisk.core.errors import UserError
 from tests import tiny_models as tiny
 

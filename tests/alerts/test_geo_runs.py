@@ -12,7 +12,7 @@ from roadrisk.alerts.geo_vlm.module import facts_of
 from roadrisk.alerts.metrics import point
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.pipeline import GeoContext
-from roadrisk.alerts.placing import match
+from roadrisk.alerts.task import match
 from roadrisk.cli.main import main
 from roadrisk.lightning_modules import checkpoints
 from tests import tiny_models as tiny

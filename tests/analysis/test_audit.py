@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from roadrisk.analysis.audit.copies import find_copies
+from roadrisk.analysis.audit.video_overlap import find_copies
 from roadrisk.cli.main import main
 from roadrisk.datamodules.video.corpus import prepare
 from roadrisk.datamodules.video.readers.videos import Videos

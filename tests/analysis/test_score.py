@@ -8,9 +8,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from roadrisk.analysis.score import arrays
-from roadrisk.analysis.score.columns import Columns
-from roadrisk.analysis.score.severity_file import read_records
-from roadrisk.analysis.score.video_file import read_frames
+from roadrisk.analysis.score.tables import Columns, read_frames, read_records
 from roadrisk.core.errors import UserError
 
 FRAMES = "video,time_s,risk,accident_s\na,0,0.1,0.4\na,0.2,0.9,0.4\nb,0,0.2,\nb,0.2,0.3,\n"

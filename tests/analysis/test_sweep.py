@@ -10,7 +10,7 @@ import pytest
 from filelock import FileLock
 from polars.testing import assert_frame_equal
 
-from roadrisk.analysis.sweeps import pool
+from roadrisk.analysis.sweeps import jobs
 from roadrisk.analysis.sweeps.definition import packaged_sweeps, read_grid, read_sweep
 from roadrisk.cli.main import main
 
@@ -254,7 +254,7 @@ def test_a_failed_run_is_listed_and_labels_stay_text(refused, quick, tmp_path, m
 
 
 def test_workers_share_the_runs_and_a_dead_one_stops_nothing(refused, swept, quick, tmp_path, monkeypatch):
-    start_next, started = pool.Worker.start_next, []
+    start_next, started = jobs.Worker.start_next, []
 
     def killing_the_first(worker):
         start_next(worker)
@@ -262,7 +262,7 @@ def test_workers_share_the_runs_and_a_dead_one_stops_nothing(refused, swept, qui
             worker.process.kill()
         started.append(worker.seat.name)
 
-    monkeypatch.setattr(pool.Worker, "start_next", killing_the_first)
+    monkeypatch.setattr(jobs.Worker, "start_next", killing_the_first)
     message = refused("sweep", *GRID, "--seeds=2", "--trainer.devices=2", "--out", tmp_path)
     assert "1 of 4 runs failed" in message and "status -9" in message and set(started) == {"cpu:0", "cpu:1"}
     both = results(tmp_path).filter(status="finished").join(results(swept), ["variant", "seed"])
@@ -272,7 +272,7 @@ def test_workers_share_the_runs_and_a_dead_one_stops_nothing(refused, swept, qui
 def test_each_worker_sees_one_of_the_visible_gpus():
     for environment, expected in (({}, ["0", "2"]), ({"CUDA_VISIBLE_DEVICES": "4,5,7"}, ["4", "7"])):
         assert [
-            seat.environment["CUDA_VISIBLE_DEVICES"] for seat in pool.seats("cuda", [0, 2], environment)
+            seat.environment["CUDA_VISIBLE_DEVICES"] for seat in jobs.seats("cuda", [0, 2], environment)
         ] == expected
 
 

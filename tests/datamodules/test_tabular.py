@@ -3,11 +3,11 @@ import polars as pl
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
+from roadrisk.analysis.explain.attribution import representative
 from roadrisk.datamodules.tabular.partition import split_rows
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing, screen, smote, strongest, unseen_in
 from roadrisk.datamodules.tabular.readers.simulated_table import RISK, SimulatedTable
 from roadrisk.datamodules.tabular.records import Variable
-from roadrisk.datamodules.tabular.sampling import representative
 
 RECORDS = SimulatedTable().read()
 

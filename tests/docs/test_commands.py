@@ -147,7 +147,7 @@ def parse(shown, dataset, cli, tmp_path, monkeypatch):
         (tmp_path / "config.yaml").write_text(f"architecture: any\ndataset: {dataset}")
         words[0] = tmp_path
     monkeypatch.setattr(
-        "roadrisk.analysis.sweeps.running.run_sweep" if command == "sweep" else f"{Parser.__module__}.Parser.parse",
+        "roadrisk.analysis.sweeps.schedule.run_sweep" if command == "sweep" else f"{Parser.__module__}.Parser.parse",
         stop,
     )
     with pytest.raises(Parsed):

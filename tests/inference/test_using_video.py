@@ -17,7 +17,7 @@ import roadrisk
 from roadrisk.cli.main import main
 from roadrisk.datamodules.video.encoding import Encoder
 from roadrisk.datamodules.video.simulator import make_scene, render
-from roadrisk.inference.video.calibrating import lowest_threshold
+from roadrisk.inference.video.calibration import lowest_threshold
 from roadrisk.metrics.anticipation import count_alarms
 from tests import tiny_models as tiny
 from tests.footage import encode, save, save_paused

@@ -12,7 +12,7 @@ from sklearn import decomposition, ensemble, linear_model, metrics, model_select
 from torch import nn
 
 from roadrisk.analysis.explain.attribution import attribute
-from roadrisk.analysis.explain.permutation_shap import PermutationShap
+from roadrisk.analysis.explain.shapley import PermutationShap
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing, smote
 from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable

@@ -9,8 +9,7 @@ import torch
 
 from roadrisk.alerts.data.partition import seen_groups, split_frames
 from roadrisk.alerts.data.records import OTHER, Example, Frame
-from roadrisk.alerts.data.source import ObjectSource
-from roadrisk.alerts.data.summary import describe, summarise
+from roadrisk.alerts.data.source import ObjectSource, describe, summarise
 from roadrisk.core.arrays import Mask
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError

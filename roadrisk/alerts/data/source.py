@@ -1,8 +1,9 @@
-"""The base of every dataset of frames with 3D labels."""
+"""The base of every dataset of frames with 3D labels, and what `roadrisk data` says of one."""
 
 from abc import abstractmethod
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from roadrisk.alerts.data.records import Frames
 from roadrisk.core.errors import UserError, check_range
@@ -41,3 +42,20 @@ class ObjectSource(Source):
         if not (frames := [frame for frame in data.frames if frame.labels]):
             raise UserError(f"No frame has an object within --data.max_distance_m {self.max_distance_m:g}.")
         return replace(data, frames=frames)
+
+
+def summarise(data: Frames) -> dict[str, Any]:
+    kinds = Counter(label.kind for frame in data.frames for label in frame.labels)
+    return {
+        "frames": len(data.frames),
+        "groups": len({frame.group for frame in data.frames}),
+        "objects": dict(kinds.most_common()),
+        "skipped": data.skipped,
+        "notes": data.notes,
+    }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    objects = ", ".join(f"{count:,} {kind}" for kind, count in summary["objects"].items())
+    first = f"{summary['frames']:,} frames in {summary['groups']:,} groups have objects in range: {objects}."
+    return "\n".join([first, *summary["notes"], *(f"Left out: {cause}" for cause in summary["skipped"].values())])

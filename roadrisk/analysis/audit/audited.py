@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from roadrisk.analysis.audit.findings import Finding, once
-from roadrisk.analysis.audit.measuring import Measured
+from roadrisk.analysis.audit.performance import Measured
 from roadrisk.analysis.comparison.runs import Run
 from roadrisk.core.errors import UserError, suggest
 from roadrisk.experiments.run_folder import RunFolder

@@ -1,14 +1,17 @@
-"""An audit's findings on the page and in the terminal."""
+"""Carrying out a run's checks, and their findings on the page and in the terminal."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from roadrisk.reports import terminal
-from roadrisk.reports.plotting import short
+from roadrisk.analysis.audit.audited import Audited
+from roadrisk.analysis.audit.findings import QUESTIONS, Finding, carry_out
+from roadrisk.analysis.audit.performance import beats_controls, paper_metrics
+from roadrisk.core.console import say
+from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.metrics.layout import FORMAT
+from roadrisk.reports import page, plotting, terminal
 from roadrisk.reports.tables import number
 
 Findings = Sequence[Mapping[str, Any]]
@@ -21,8 +24,10 @@ STATUSES = {
 }
 OF_FIGURES = ("auc_matched", "log_loss", "macro_f1")  # Headings that are keys of metrics.json.
 
+OF_THE_RUN = ("recipe", "dataset", "simulated", "protocol", "seed", "folds", "notes")
 
-def summary(findings: Findings) -> str:
+
+def _summary(findings: Findings) -> str:
     counts = Counter(finding["status"] for finding in findings)
     problems, skipped = counts["problem"], counts["not_checked"]
     found = f"{problems or 'No'} problem{'s' * (problems > 1)} found in {len(findings) - skipped} checks."
@@ -61,24 +66,50 @@ def view(findings: Findings) -> list[dict[str, Any]]:
     return shown
 
 
-def side_by_side(pairs: Sequence[Sequence[tuple[str, float, np.ndarray]]]) -> Figure:
-    """Pairs of a tested frame and a training one, each with its video's name and its time."""
-    figure = Figure((0.4 + 2.1 * len(pairs), 3.4))
-    grid = figure.subplots(2, len(pairs), squeeze=False)
-    for column, pair in zip(grid.T, pairs, strict=True):
-        for axes, (name, time_s, frame) in zip(column, pair, strict=True):
-            axes.imshow(frame, aspect="auto")
-            axes.set(xticks=[], yticks=[])
-            axes.set_title(f"{short(name, 22)}, {time_s:.1f} s", fontsize=8)
-    grid[0, 0].set_ylabel("test")
-    grid[1, 0].set_ylabel("training")
-    return figure
-
-
 def show(findings: Findings, notes: Sequence[str]) -> None:
     console = terminal.output()
     for finding in _in_order(findings):
         word, style = STATUSES[finding["status"]]
         console.print(f"{word}: {finding['question']}", style=style, soft_wrap=True)
         console.print(f"  {finding['answer']}", soft_wrap=True)
-    terminal.conclude(console, summary(findings), notes)
+    terminal.conclude(console, _summary(findings), notes)
+
+
+def _checks(run: Audited, most_videos: int) -> dict[str, Callable[[], Finding]]:
+    if run.task == "anticipation":
+        from roadrisk.analysis.audit.anticipation import VideoChecks
+
+        return VideoChecks(run, most_videos).checks()
+    from roadrisk.analysis.audit.severity import TableChecks
+
+    return TableChecks(run).checks()
+
+
+def audit_run(run: Audited, out: Path, most_videos: int) -> None:
+    about = {"run": run.path.resolve().name, "split": run.split} | {key: run.about[key] for key in OF_THE_RUN}
+    if run.split == "val":
+        about["notes"].append("The run has no test split, so validation is audited. It chose the checkpoint.")
+    if run.about.get("init"):
+        about["notes"].append(f"The run started from {run.about['init']}, whose training data is not compared.")
+    shared = {
+        "controls": lambda: beats_controls(run.model),
+        "paper_metrics": lambda: paper_metrics(run.metrics["paper"]),
+    }
+    with plotting.style():
+        found = carry_out(shared | _checks(run, most_videos))
+        pictures = plotting.as_png({name: one.picture for name, one in found.items() if one.picture}, about)
+    findings = [
+        {"check": name, "question": QUESTIONS[name], "status": f.status, "answer": f.answer, "evidence": f.evidence}
+        for name, f in found.items()
+    ]
+    summary = _summary(findings)
+    RunFolder(out).write_all(
+        {
+            "audit.json": {"format": FORMAT, "summary": summary, "findings": findings, "provenance": about},
+            "report.html": page.render(
+                "analysis/audit/report.html", pictures, about=about, summary=summary, shown=view(findings)
+            ),
+        }
+    )
+    show(findings, about["notes"])
+    say(f"Report: {out / 'report.html'}")

@@ -9,10 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from roadrisk.analysis.comparison.figures import LOWER_IS_BETTER, PAPER, heading
-from roadrisk.analysis.comparison.gathering import Study
-from roadrisk.analysis.comparison.pairing import Contrast
-from roadrisk.analysis.comparison.runs import Run
+from roadrisk.analysis.comparison.contrasts import LOWER_IS_BETTER, PAPER, Contrast, heading
+from roadrisk.analysis.comparison.runs import Run, Study
 from roadrisk.analysis.comparison.view import spread
 from roadrisk.metrics.ranking import plain_curve
 from roadrisk.metrics.severity import Rows

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from roadrisk.analysis.comparison.figures import HEADLINE, PAPER, heading
-from roadrisk.analysis.comparison.gathering import Study
-from roadrisk.analysis.comparison.pairing import Contrast
+from roadrisk.analysis.comparison.contrasts import HEADLINE, PAPER, Contrast, heading
+from roadrisk.analysis.comparison.runs import Study
 from roadrisk.analysis.sweeps.definition import PaperTable
 from roadrisk.reports.tables import number
 

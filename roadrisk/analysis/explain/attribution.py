@@ -10,12 +10,10 @@ import polars as pl
 import torch
 
 from roadrisk.analysis.explain import report
-from roadrisk.analysis.explain.deep_shap import DeepShap
-from roadrisk.analysis.explain.permutation_shap import PermutationShap
+from roadrisk.analysis.explain.shapley import DeepShap, PermutationShap
 from roadrisk.core.console import say, with_progress
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.tabular.preprocessing import MISSING
-from roadrisk.datamodules.tabular.sampling import representative
+from roadrisk.datamodules.tabular.preprocessing import MISSING, Preprocessing
 from roadrisk.datamodules.tabular.source import TableSource
 from roadrisk.experiments.config import Config
 from roadrisk.experiments.outcome import identity, labels
@@ -25,10 +23,29 @@ from roadrisk.lightning_modules.devices import default_device
 from roadrisk.lightning_modules.severity.base import SeverityModule
 from roadrisk.reports import page, plotting
 
+CANDIDATES = 32
+
 Method = Literal["auto", "deep", "permutation"]
 NAMES = {"deep": "DeepSHAP", "permutation": "permutation SHAP"}
 TOLERANCE, MOST_LEFT_OUT = 0.02, 0.1
 ROUNDING = 1e-4  # Of a probability. A smaller change is float32's noise.
+
+
+def representative(rows: pl.DataFrame, preprocessing: Preprocessing, count: int, seed: int) -> pl.DataFrame:
+    """`count` rows, each the one of a few drawn that brings the variables' means and spreads nearest to the table's."""
+    if count >= len(rows):
+        return rows.sort("id")
+    x = preprocessing.apply(rows)
+    moments = np.hstack([x, (x - x.mean(axis=0)) ** 2])
+    moments = (moments - moments.mean(axis=0)) / np.maximum(moments.std(axis=0), 1e-6)
+    rng, order, excess = np.random.default_rng(seed), np.arange(len(rows)), np.zeros(moments.shape[1])
+    for taken in range(count):  # `order` has the chosen rows first.
+        drawn = rng.integers(taken, len(rows), CANDIDATES)
+        # By the product alone, and not the distance, so that unusual rows are as welcome as usual ones.
+        best = drawn[np.argmin(moments[order[drawn]] @ excess)]
+        order[[taken, best]] = order[[best, taken]]
+        excess += moments[order[taken]]
+    return rows[order[:count]].sort("id")
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadrisk.analysis.score.video_file import MAX_FRAMES
+from roadrisk.analysis.score.tables import MAX_FRAMES
 from roadrisk.core.errors import UserError
 
 

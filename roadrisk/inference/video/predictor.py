@@ -17,11 +17,9 @@ from roadrisk.datamodules.video.decoding import BadVideo
 from roadrisk.experiments.config import is_simulated
 from roadrisk.experiments.outcome import SIMULATED_MODEL_NOTE
 from roadrisk.experiments.run_folder import RunFolder
-from roadrisk.inference.video.finding import find_videos
-from roadrisk.inference.video.scores import Alert
-from roadrisk.inference.video.single_pass import Footage, score_file
+from roadrisk.inference.video.inputs import find_videos
+from roadrisk.inference.video.scores import Alert, Footage, Stream, score_file
 from roadrisk.inference.video.step import Step
-from roadrisk.inference.video.streaming import Stream
 from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.devices import default_device
 

@@ -11,8 +11,7 @@ from roadrisk.datamodules.video.clock import Clock, ticks_before
 from roadrisk.datamodules.video.decoding import Decoder, Image, Picture
 from roadrisk.datamodules.video.encoding import Encoder
 from roadrisk.datamodules.video.records import GAZE_SIZE
-from roadrisk.inference.video.scores import Alert
-from roadrisk.inference.video.single_pass import Footage
+from roadrisk.inference.video.scores import Alert, Footage
 
 PREVIEW_FPS, PREVIEW_PX = 10, 640
 PREVIEW = {"preset": "ultrafast", "crf": "30", "g": "20", "threads": "2", "thread_type": "frame"}

@@ -1,8 +1,9 @@
-"""DeepSHAP: DeepLIFT's multipliers against each row of a background, averaged.
+"""Shapley values of one row at a time: by DeepSHAP for networks, and by permutation for any model.
 
-The network runs once on the background, which records what went into each step that is not linear. It then
-runs on a row, and each such step keeps its value but gets the slope of the line to its background value. So
-an ordinary backward pass gives multipliers whose products with the inputs' changes add up to the output's.
+DeepSHAP averages DeepLIFT's multipliers against each row of a background. The network runs once on the background,
+which records what went into each step that is not linear. It then runs on a row, and each such step keeps its value
+but gets the slope of the line to its background value. So an ordinary backward pass gives multipliers whose products
+with the inputs' changes add up to the output's.
 
 | Step | Rule |
 |---|---|
@@ -14,6 +15,7 @@ an ordinary backward pass gives multipliers whose products with the inputs' chan
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -27,6 +29,8 @@ PRODUCTS = {
     Tensor.matmul: torch.matmul,
     Tensor.__matmul__: torch.matmul,
 }
+
+CELLS_AT_ONCE = 2**23
 
 
 def _with_slope(value: Tensor, linear: Tensor) -> Tensor:
@@ -111,3 +115,32 @@ class DeepShap:
             outputs = self.model(x)
         multipliers = [torch.autograd.grad(output.sum(), x, retain_graph=True)[0] for output in outputs.T]
         return (torch.stack(multipliers, dim=-1) * (row - self.background)[..., None]).mean(dim=0)
+
+
+class PermutationShap:
+    """Of any `model` from rows (N, V) to outputs (N, C), by one random order of the variables, walked there and back.
+
+    That is exact where variables act alone or in pairs. It is the method of shap's PermutationExplainer, which
+    compiles for many seconds at each start, and takes close values for equal though a tree's threshold may part them.
+    """
+
+    def __init__(self, model: Callable[[np.ndarray], np.ndarray], background: np.ndarray, seed: int) -> None:
+        self.model, self.background, self.rng = model, background, np.random.default_rng(seed)
+
+    def __call__(self, row: np.ndarray) -> np.ndarray:
+        """Attributions (V, C). They add up to the row's output less the background's mean output."""
+        count = len(row)
+        place, step = self.rng.permutation(count), np.arange(2 * count + 1)[:, None]
+        # A variable takes the row's value at its place in the order, and gives it up `count` steps later.
+        from_row = (place < step) & (step <= place + count)
+        parts = np.array_split(self.background, len(self.background) * from_row.size // CELLS_AT_ONCE + 1)
+        total = np.sum([self._walk(np.where(from_row, row, part[:, None])) for part in parts if len(part)], axis=0)
+        change = np.diff(total, axis=0) / len(self.background)
+        return (change[place] - change[place + count]) / 2
+
+    def _walk(self, paths: np.ndarray) -> np.ndarray:
+        """The outputs (steps, C), summed over paths (B, steps, V). A step that changes nothing is not scored."""
+        rows = paths.reshape(-1, paths.shape[-1])
+        bits = rows.view(f"u{rows.itemsize}")  # By which NaN equals NaN.
+        new = np.append(True, (bits[1:] != bits[:-1]).any(axis=1))
+        return self.model(rows[new])[new.cumsum() - 1].reshape(*paths.shape[:2], -1).sum(axis=0)

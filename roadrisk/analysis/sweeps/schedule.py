@@ -1,4 +1,4 @@
-"""`roadrisk sweep`: check, run what is left, and compare."""
+"""`roadrisk sweep`: check every variant, run what is left, and compare."""
 
 import hashlib
 import os
@@ -6,22 +6,58 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from roadrisk.analysis.comparison.figures import check_figures
-from roadrisk.analysis.comparison.gathering import of_sweep
-from roadrisk.analysis.comparison.publishing import publish
-from roadrisk.analysis.sweeps.checking import check
+from roadrisk.analysis.comparison.contrasts import check_figures
+from roadrisk.analysis.comparison.report import publish
+from roadrisk.analysis.comparison.runs import of_sweep
 from roadrisk.analysis.sweeps.definition import Sweep
 from roadrisk.analysis.sweeps.folder import SweepFolder
-from roadrisk.analysis.sweeps.jobs import jobs_left, one_by_one
-from roadrisk.analysis.sweeps.pool import Seat, seats, spread
-from roadrisk.core.console import say
+from roadrisk.analysis.sweeps.jobs import Seat, jobs_left, one_by_one, seats, spread
+from roadrisk.core.console import say, with_progress
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.experiments.config import Config, as_text, decisive
 from roadrisk.experiments.hardware import devices_of, trainer_mistakes
+from roadrisk.experiments.task import task_of
 
 GROUP = "WANDB_RUN_GROUP"
+
+
+def _content(data: Any) -> str:
+    if data.SOURCE.task == "severity":
+        return data.records.rows.sort("id").write_csv()
+    return as_text(
+        sorted(
+            (v.record.name, v.digest, v.record.text, repr(v.record.parts or v.record.events))
+            for v in data.corpus.videos
+        )
+    )
+
+
+def check(configs: Mapping[str, Config], seeds: Sequence[int]) -> dict[str, str]:
+    """Refuse whatever a run would, build the caches that the runs share, and give a digest of each variant's data.
+
+    Variants with the same data options read and split it once.
+    """
+    tasks = {find_source(config.dataset).task for config in configs.values()}
+    if len(tasks) > 1 or not tasks <= {"anticipation", "severity"}:
+        raise UserError(f"A sweep compares video models or severity models. This one has: {', '.join(sorted(tasks))}.")
+    data_of = {label: as_text([c.dataset, c.folds, c.plain()["data"]]) for label, c in configs.items()}
+    digests: dict[str, str] = {}
+    for label in with_progress(sorted(configs, key=data_of.__getitem__), len(configs), "Checking the variants"):
+        try:
+            task = task_of(configs[label])
+            if data_of[label] not in digests:
+                task.data.serve(task.new_model(task.data) if task.config.init or task.MODEL_FIRST else None)
+                for seed in seeds:
+                    task.data.seed = seed
+                    data = task.data.folds(task.config.folds)[0]
+                digests[data_of[label]] = hashlib.sha256(_content(data).encode()).hexdigest()
+            task.check(task.new_model(data), data)
+        except UserError as error:
+            raise UserError(f"{label}: {error}") from error
+    return {label: digests[options] for label, options in data_of.items()}
 
 
 def _share_out(configs: Mapping[str, Config]) -> tuple[dict[str, Config], list[Seat]]:

@@ -1,24 +1,46 @@
-"""Measuring a file of predictions as a run's own are, and writing the results."""
+"""The metrics and report of predictions whose data and model are not at hand, measured as a run's own are."""
 
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from matplotlib.figure import Figure
 
 from roadrisk.analysis.score.arrays import read_arrays
-from roadrisk.analysis.score.columns import Columns
-from roadrisk.analysis.score.results import write_results
-from roadrisk.analysis.score.severity_file import class_columns, read_records
-from roadrisk.analysis.score.video_file import RISK, read_frames
+from roadrisk.analysis.score.tables import RISK, Columns, class_columns, read_frames, read_records
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.run_folder import RunFolder
+from roadrisk.metrics import anticipation_results, severity
 from roadrisk.metrics.anticipation import best_threshold
 from roadrisk.metrics.frames import Frames
+from roadrisk.reports import anticipation_figures, anticipation_view, page, plotting, severity_figures, severity_view
+from roadrisk.reports.tables import View
 from roadrisk.reports.terminal import show
 
 UNSEEN = "These scores were made elsewhere. Nothing here shows whether their model saw test data or later frames."
 USUAL_THRESHOLD = 0.5
+
+
+def _measure(table: pl.DataFrame) -> tuple[dict[str, Any], View, dict[str, Figure]]:
+    if "risk" in table.columns:
+        metrics = anticipation_results.score_table(table)
+        figures = anticipation_figures.draw(table.filter(split=metrics["split"]), [], [], {})
+        return metrics, anticipation_view.view(metrics), figures
+    metrics = severity.score_table(table)
+    return metrics, severity_view.view(metrics), severity_figures.draw(table.filter(split=metrics["split"]), [], None)
+
+
+def write_results(table: pl.DataFrame, about: dict[str, Any], folder: RunFolder) -> tuple[dict[str, Any], View]:
+    """`about` is their provenance."""
+    with plotting.style():
+        metrics, view, figures = _measure(table)
+        pictures = plotting.as_png(figures, about)
+    html = page.render(view.template, pictures, about=about, view=view)
+    folder.write_all(
+        {"predictions.parquet": table, "metrics.json": metrics | {"provenance": about}, "report.html": html}
+    )
+    return metrics, view
 
 
 def _read(path: Path, fps: float | None, classes: str | None) -> tuple[pl.DataFrame, list[str]]:

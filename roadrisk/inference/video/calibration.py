@@ -12,14 +12,14 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from roadrisk.analysis.score.results import write_results
+from roadrisk.analysis.score.report import write_results
 from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.cache import digest_of
 from roadrisk.datamodules.video.decoding import BadVideo, measure
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.inference.video.predictor import VideoPredictor
-from roadrisk.inference.video.single_pass import Footage, score_file
+from roadrisk.inference.video.scores import Footage, score_file
 from roadrisk.inference.video.step import Step
 from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.anticipation.base import shifted
