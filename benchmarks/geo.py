@@ -17,10 +17,10 @@ from PIL import Image
 from roadrisk.alerts.boxes import Detection
 from roadrisk.alerts.data.readers.kitti import Kitti
 from roadrisk.alerts.language import MOST_TOKENS, Facts
-from roadrisk.alerts.loading import choose_device
 from roadrisk.alerts.metrics import point
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.pipeline import Finder, GeoContext
+from roadrisk.alerts.pretrained import choose_device
 from roadrisk.alerts.task import place
 from roadrisk.cli.options import Parser
 from roadrisk.core.errors import UserError

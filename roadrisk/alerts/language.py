@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from roadrisk.alerts.data.records import Side
-from roadrisk.alerts.loading import fast_dtype, load
+from roadrisk.alerts.pretrained import fast_dtype, load
 from roadrisk.core.errors import UserError
 from roadrisk.lightning_modules.backbones.pretrained import fetching
 

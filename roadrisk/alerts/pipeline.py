@@ -13,9 +13,8 @@ from roadrisk.alerts.boxes import picture_in, tidy
 from roadrisk.alerts.data.records import Box, Camera, Side, side_of
 from roadrisk.alerts.geometry import locate
 from roadrisk.alerts.language import NOTHING_FOUND, Facts, LanguageModel
-from roadrisk.alerts.loading import choose_device
 from roadrisk.alerts.options import GeoOptions
-from roadrisk.alerts.vision import Depth, Detector, Segmenter, box_mask, outline
+from roadrisk.alerts.pretrained import Depth, Detector, Segmenter, box_mask, choose_device, outline
 from roadrisk.core.errors import UserError
 
 MOST_USERS = 32  # The tallest boxes are kept, which bounds an event's time.

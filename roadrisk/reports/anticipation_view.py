@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from roadrisk.metrics.paired import FEWEST_CASES
+from roadrisk.metrics.intervals import FEWEST_CASES
 from roadrisk.reports.tables import View, table, verdict
 
 HEADLINE = {

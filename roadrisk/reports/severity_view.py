@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roadrisk.datamodules.tabular.records import by_kind
-from roadrisk.metrics.paired import FEWEST_CASES
+from roadrisk.metrics.intervals import FEWEST_CASES
 from roadrisk.reports.tables import View, table, verdict
 
 PAPER = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}

@@ -10,7 +10,7 @@ from PIL import Image
 from roadrisk.alerts.language import Facts, LanguageModel
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.pipeline import GeoContext
-from roadrisk.alerts.vision import Detector, Segmenter, box_mask
+from roadrisk.alerts.pretrained import Detector, Segmenter, box_mask
 from roadrisk.core.errors import UserError
 from tests import tiny_models as tiny
 

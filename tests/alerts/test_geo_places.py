@@ -13,7 +13,7 @@ from roadrisk.alerts.geometry import BUILDS, locate
 from roadrisk.alerts.language import Facts
 from roadrisk.alerts.options import GeoOptions
 from roadrisk.alerts.pipeline import RoadUser, by_path, under_map
-from roadrisk.alerts.vision import box_mask
+from roadrisk.alerts.pretrained import box_mask
 
 VIEW, CAMERA = (0, 0, 1280, 720), Camera(640, 640, 360, 1.3)
 SIZES = {"pedestrian": (0.5, 1.7, 0.5), "car": (1.75, 1.5, 4.2), "truck": (2.4, 3.2, 8), "cyclist": (0.6, 1.75, 1.7)}

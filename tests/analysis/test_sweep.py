@@ -24,7 +24,7 @@ def hasten(patch):
     for name in ("anticipation_figures", "severity_figures", "severity_fitting"):
         patch.setattr(f"roadrisk.reports.{name}.draw", lambda *_: {})
     patch.setattr("roadrisk.metrics.intervals.REPLICATES", 50)
-    patch.setattr("roadrisk.metrics.paired.REPLICATES", 50)
+    patch.setattr("roadrisk.metrics.intervals.PAIRED_REPLICATES", 50)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from roadrisk.metrics.paired import holm, paired_test, redraw
+from roadrisk.metrics.intervals import holm, paired_test, redraw
 from roadrisk.metrics.ranking import Ranking, Scored
 
 
@@ -67,7 +67,7 @@ def findings(trials, groups, seeds, share, luck, gain=0.0):
 
 @pytest.fixture
 def few_draws(monkeypatch):
-    monkeypatch.setattr("roadrisk.metrics.paired.REPLICATES", 50)
+    monkeypatch.setattr("roadrisk.metrics.intervals.PAIRED_REPLICATES", 50)
 
 
 def test_false_findings_stay_rare_where_a_t_test_over_seeds_makes_many(few_draws):

@@ -14,10 +14,9 @@ from roadrisk.core.console import in_parallel
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.download import fetch
 from roadrisk.datamodules.tabular import fars_variables
-from roadrisk.datamodules.tabular.coded import File, find_files, integer, is_blank, text
 from roadrisk.datamodules.tabular.expressions import without_fields
 from roadrisk.datamodules.tabular.fars_variables import CLASSES, CODES, CRASH, EXTENDED, FIELDS, LABEL, VARIABLES
-from roadrisk.datamodules.tabular.published import Checker, PublishedSource
+from roadrisk.datamodules.tabular.published import Checker, File, PublishedSource, find_files, integer, is_blank, text
 from roadrisk.datamodules.tabular.records import Records, by_year
 
 FIRST_YEAR = 2010

@@ -17,9 +17,8 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.download import fetch
 from roadrisk.datamodules.sheets import column_name
 from roadrisk.datamodules.tabular import dates, stats19_variables
-from roadrisk.datamodules.tabular.coded import File, find_files, integer, is_blank, text
 from roadrisk.datamodules.tabular.expressions import without_fields
-from roadrisk.datamodules.tabular.published import Checker, PublishedSource
+from roadrisk.datamodules.tabular.published import Checker, File, PublishedSource, find_files, integer, is_blank, text
 from roadrisk.datamodules.tabular.records import Records, by_year
 from roadrisk.datamodules.tabular.stats19_variables import FIELDS
 

@@ -15,7 +15,7 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.preprocessing import Column
 from roadrisk.datamodules.tabular.records import Records
 from roadrisk.datamodules.tabular.source import TableSource
-from roadrisk.datamodules.tabular.table import identity, overlap
+from roadrisk.datamodules.tabular.table import identity
 from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, words_of
 from roadrisk.datamodules.tabular.table.classes import Target, order_note
 from roadrisk.datamodules.tabular.table.formats import find_table, frame_sheet, read_sheet
@@ -81,8 +81,8 @@ class Table(TableSource):
         records.notes.append(_grouping(records))
         outcome = sheet.find("--data.target", self.target)
         records.notes += guard(sheet.name, outcome, records, self._named(sheet, "drop"), self._named(sheet, "allow"))
-        schema["rows"] = overlap.to_plain(_catalogue(records))
-        return replace(records, rows=records.rows.drop(overlap.OWN_ID, overlap.OTHERS))
+        schema["rows"] = identity.to_plain(_catalogue(records))
+        return replace(records, rows=records.rows.drop(identity.OWN_ID, identity.OTHERS))
 
     def read_like(self, schema: Mapping[str, Any]) -> Records:
         """The columns are those of training, and are typed as then."""
@@ -108,7 +108,7 @@ class Table(TableSource):
     def fitted_on(self, records: Records, schema: Mapping[str, Any], seen: pl.Series) -> pl.Series:
         if "rows" not in schema:
             return super().fitted_on(records, schema, seen)
-        return overlap.fitted_on(_catalogue(records), schema["rows"], seen, crashes=schema["crashes"])
+        return identity.fitted_on(_catalogue(records), schema["rows"], seen, crashes=schema["crashes"])
 
     def _sheet(self) -> Sheet:
         if self.root is None:
@@ -203,7 +203,7 @@ class Table(TableSource):
         if schema["yearly"]:
             crash = year.cast(pl.String) + ":" + crash
         if crash.has_nulls():
-            unnamed = identity.numbered(overlap.UNNAMED + overlap.contents(rows))
+            unnamed = identity.numbered(identity.UNNAMED + identity.contents(rows))
             others = [cells for cells in sheet.columns.values() if cells is not target and not identity.is_id(cells)]
             first = identity.first_copies(others) if others else None
             crash = crash.fill_null(unnamed if first is None else unnamed.gather(first))
@@ -211,14 +211,14 @@ class Table(TableSource):
         unused = filter(None, map(sheet.get, schema["others"]))
         said = {str(i): cells.spread(cells.plain) for i, cells in enumerate(unused)}
         rows = rows.with_columns(
-            pl.lit(identity.names_of(record) if record else None, pl.String).alias(overlap.OWN_ID),
-            pl.lit(overlap.contents(pl.DataFrame(said)) if said else "").alias(overlap.OTHERS),
+            pl.lit(identity.names_of(record) if record else None, pl.String).alias(identity.OWN_ID),
+            pl.lit(identity.contents(pl.DataFrame(said)) if said else "").alias(identity.OTHERS),
         )
         return Records(rows, variables, tuple(schema["classes"]), "table", steps, notes + unread, schema=schema)
 
 
 def _catalogue(records: Records) -> pl.DataFrame:
-    return overlap.catalogue(records.rows, [variable.name for variable in records.variables])
+    return identity.catalogue(records.rows, [variable.name for variable in records.variables])
 
 
 def _grouping(records: Records) -> str:

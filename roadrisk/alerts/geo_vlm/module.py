@@ -13,8 +13,8 @@ from roadrisk.alerts.data.datamodule import Examples
 from roadrisk.alerts.data.records import OTHER, Example, Frame, side_of
 from roadrisk.alerts.geo_vlm.network import Adapters
 from roadrisk.alerts.language import Facts, LanguageModel
-from roadrisk.alerts.loading import choose_device, fast_dtype
 from roadrisk.alerts.options import GeoOptions
+from roadrisk.alerts.pretrained import choose_device, fast_dtype
 from roadrisk.core.errors import UserError, option
 from roadrisk.lightning_modules.base import Module
 

@@ -16,9 +16,8 @@ from roadrisk.metrics import severity
 from roadrisk.metrics.anticipation import Anticipation, video_controls
 from roadrisk.metrics.anticipation_results import count_frames
 from roadrisk.metrics.frames import Frames
-from roadrisk.metrics.intervals import Figures
+from roadrisk.metrics.intervals import FEWEST_CASES, LEVEL, Difference, Figures, holm, paired_test, redraw
 from roadrisk.metrics.layout import nulls
-from roadrisk.metrics.paired import FEWEST_CASES, LEVEL, Difference, holm, paired_test, redraw
 from roadrisk.reports.anticipation_view import headline
 
 PUBLISHED = ("auc", "ap", "tta_0.5", "mtta", "accuracy", "precision", "recall", "f1")

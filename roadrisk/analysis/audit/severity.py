@@ -16,7 +16,7 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing, smote
 from roadrisk.datamodules.tabular.records import Records, Variable
 from roadrisk.datamodules.tabular.table import leaks
-from roadrisk.datamodules.tabular.table.overlap import contents
+from roadrisk.datamodules.tabular.table.identity import contents
 
 # For each fold, the rows that were tested, and those that were trained or validated on.
 Folds = Sequence[tuple[pl.DataFrame, pl.DataFrame]]

@@ -10,7 +10,7 @@ from roadrisk.analysis.comparison.runs import OF_THE_LIKELIEST, Run, Study, why_
 from roadrisk.analysis.sweeps.definition import PaperTable
 from roadrisk.core.console import in_parallel
 from roadrisk.core.errors import UserError, suggest
-from roadrisk.metrics.paired import FEWEST_CASES, LEVEL, Difference, holm, paired_test, redraw
+from roadrisk.metrics.intervals import FEWEST_CASES, LEVEL, Difference, holm, paired_test, redraw
 from roadrisk.reports import anticipation_view, severity_view
 
 HEADLINE = {
