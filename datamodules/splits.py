@@ -18,11 +18,8 @@ def hold_out(kinds: Mapping[str, str], fraction: float, seed: int) -> set[str]:
     """That fraction of the groups of each kind: at least one, and never all."""
     if fraction == 0:
         return set()
-    return {
-        group
-        for groups in _shuffled_by_kind(kinds, seed)
-        for group in groups[: min(max(1, round(fraction * len(groups))), len(groups) - 1)]
-    }
+    by_kind = _shuffled_by_kind(kinds, seed)
+    return set().union(*(some[: min(max(1, round(fraction * len(some))), len(some) - 1)] for some in by_kind))
 
 
 def deal_folds(kinds: Mapping[str, str], folds: int, seed: int) -> list[set[str]]:

@@ -6,7 +6,7 @@ A code that is not listed is unknown, or has no place among the paper's categori
 
 import polars as pl
 
-from roadrisk.datamodules.tabular.expressions import category, flag, labels, number
+from roadrisk.datamodules.tabular.expressions import Made, category, flag, labels, number
 
 FIELDS = {
     "accident": "year month day hour day_week man_coll rur_urb road_fnc weather lgt_cond ve_forms permvit",
@@ -39,6 +39,10 @@ _FRONT, _REAR = 12, 6  # On the clock.
 _MPH = pl.when(pl.col("trav_sp") <= 151).then("trav_sp").when(pl.col("trav_sp") == 997).then(152)
 
 
+def _coded(name: str, title: str, field: str | pl.Expr, codes: str) -> Made:
+    return category(name, title, pl.col(field) if isinstance(field, str) else field, labels(codes))
+
+
 def _speed_of_first(impact: int) -> pl.Expr:
     return _MPH.sort_by("veh_no").filter(pl.col("impact1").sort_by("veh_no") == impact).first()
 
@@ -52,63 +56,46 @@ HEAVY_VEHICLES = _HEAVY.sum()
 
 # Until 2018 a rider had a helmet code, and since then "none used". Neither says anything about a belt.
 _BELT = pl.when(~pl.col("body_typ").is_between(80, 89).fill_null(False)).then("rest_use")
-_CODED = {
-    "FIRE": ("Fire", pl.col("fire_exp"), "0=No|1=Yes"),
-    "AIR_BAG": ("Air bag", pl.col("air_bag"), "0 20 28=Not deployed|1-3 7-9=Deployed"),
-    "REST_USE": ("Seat belt", _BELT, "1-4 6 8 10-12=Used|7 20=Not used"),
-    "WKDY": ("Day", pl.col("day_week"), "2-6=Working day|1 7=Rest day"),
-    "VALIGN": ("Alignment", pl.col("valign"), "1=Straight|2-4=Curve"),
-    "SPEEDREL": ("Speeding", pl.col("speedrel"), "0=No|1-5=Yes"),
-    "VPROFILE": ("Gradient", pl.col("vprofile"), "1=Level|2 5 6=Slope|3 4=Crest or sag"),
-    "BDYTYP": ("Vehicle type", pl.col("body_typ"), "1-13 17=Car|14-16 19=SUV|20-48 60-79=Van or truck"),
-    "PCRASH": ("Avoidance", pl.col("p_crash3"), "2-4 15 16=Braking|6 7=Steering|8 9=Braking and steering|1=None"),
-    "VTRAFWAY": ("Trafficway", pl.col("vtrafway"), "4 6=One-way or ramp|1 5=Two-way, undivided|2 3 7=Two-way, divided"),
-    "VTRAFCON": ("Traffic control", pl.col("vtrafcon"), "0=None|1-9=Signal|20-40=Sign"),
-    # Until 2019 only heavy vehicles had to be rated, and the others are 0.
-    "GVWR": (
-        "Weight rating",
-        pl.coalesce("gvwr_from", "gvwr"),
-        "0 1 11 12=Up to 10,000 lb|2 13-16=10,001 to 26,000 lb|3 17 18=Over 26,000 lb",
-    ),
-    "WEATHR": ("Weather", pl.col("weather"), "1=Clear|10=Cloudy|5=Fog|2=Rain|4 11=Snow"),
-    "LGTCON": ("Light", pl.col("lgt_cond"), "1=Daylight|4 5=Dawn or dusk|3=Dark, lit|2=Dark, unlit"),
-    "VSURCOND": ("Surface", pl.col("vsurcond"), "1=Dry|2=Wet|6=Water|3 10=Snow or slush|4=Ice"),
-    "HOUR": ("Time of day", pl.col("hour"), "6-9=6-10 h|10-14=10-15 h|15-17=15-18 h|18-20=18-21 h|21-23 0-5=21-6 h"),
-}
+_WEIGHT = pl.coalesce("gvwr_from", "gvwr")  # Until 2019 only heavy vehicles had to be rated, and the others are 0.
+_WEIGHTS = "0 1 11 12=Up to 10,000 lb|2 13-16=10,001 to 26,000 lb|3 17 18=Over 26,000 lb"
 # On a person joined to their vehicle and their crash.
 VARIABLES = [
     number("AGE", "Age", pl.when(pl.col("age") <= 120).then("age")),
     number("SPEED", "Relative speed (mph)", pl.col("relative_speed")),
-    *(category(name, title, code, labels(named)) for name, (title, code, named) in _CODED.items()),
+    _coded("FIRE", "Fire", "fire_exp", "0=No|1=Yes"),
+    _coded("AIR_BAG", "Air bag", "air_bag", "0 20 28=Not deployed|1-3 7-9=Deployed"),
+    _coded("REST_USE", "Seat belt", _BELT, "1-4 6 8 10-12=Used|7 20=Not used"),
+    _coded("WKDY", "Day", "day_week", "2-6=Working day|1 7=Rest day"),
+    _coded("VALIGN", "Alignment", "valign", "1=Straight|2-4=Curve"),
+    _coded("SPEEDREL", "Speeding", "speedrel", "0=No|1-5=Yes"),
+    _coded("VPROFILE", "Gradient", "vprofile", "1=Level|2 5 6=Slope|3 4=Crest or sag"),
+    _coded("BDYTYP", "Vehicle type", "body_typ", "1-13 17=Car|14-16 19=SUV|20-48 60-79=Van or truck"),
+    _coded("PCRASH", "Avoidance", "p_crash3", "2-4 15 16=Braking|6 7=Steering|8 9=Braking and steering|1=None"),
+    _coded("VTRAFWAY", "Trafficway", "vtrafway", "4 6=One-way or ramp|1 5=Two-way, undivided|2 3 7=Two-way, divided"),
+    _coded("VTRAFCON", "Traffic control", "vtrafcon", "0=None|1-9=Signal|20-40=Sign"),
+    _coded("GVWR", "Weight rating", _WEIGHT, _WEIGHTS),
+    _coded("WEATHR", "Weather", "weather", "1=Clear|10=Cloudy|5=Fog|2=Rain|4 11=Snow"),
+    _coded("LGTCON", "Light", "lgt_cond", "1=Daylight|4 5=Dawn or dusk|3=Dark, lit|2=Dark, unlit"),
+    _coded("VSURCOND", "Surface", "vsurcond", "1=Dry|2=Wet|6=Water|3 10=Snow or slush|4=Ice"),
+    _coded("HOUR", "Time of day", "hour", "6-9=6-10 h|10-14=10-15 h|15-17=15-18 h|18-20=18-21 h|21-23 0-5=21-6 h"),
 ]
 
-_CODED_EXTENDED = {
-    "SEX": ("Sex", "sex", "1=Male|2=Female"),
-    "SEAT_POS": ("Seat", "seat_pos", "11=Front left|12 13 18 19=Other front|21-49=Rear|50-56=Cargo area or outside"),
-    "EJECTION": ("Ejection", "ejection", "0=No|2=Partly|1 3=Wholly, or to an unknown degree"),
-    "BODY_TYP": (
-        "Body",
-        "body_typ",
-        "80-89=Motorcycle|1-13 17=Car|14-16 19=SUV|20-29=Van|30-48=Pickup or light truck|50-59=Bus|60-78=Heavy truck",
-    ),
-    "IMPACT1": (
-        "First impact",
-        "impact1",
-        "0=No collision|11 12 1=Front|2-4 81-83=Right|5-7=Rear|8-10 61-63=Left|13 14=Top or underside",
-    ),
-    "ROLLOVER": ("Rollover", "rollover", "0=No|1-3 9=Yes"),
-    "DEFORMED": ("Damage", "deformed", "0=None|2=Minor|4=Functional|6=Disabling"),
-    "P_CRASH1": (
-        "Movement before",
-        "p_crash1",
-        "1 3 4=Going ahead|14=In a curve|2=Slowing|5 7=Stopped|6 15 16=Passing or changing lane|10-12=Turning",
-    ),
-    "MAN_COLL": ("Collision", "man_coll", "0=With no moving vehicle|1=Rear-end|2=Head-on|6=Angle|7 8=Sideswipe"),
-}
+_SEATS = "11=Front left|12 13 18 19=Other front|21-49=Rear|50-56=Cargo area or outside"
+_BODIES = "80-89=Motorcycle|1-13 17=Car|14-16 19=SUV|20-29=Van|30-48=Pickup or light truck|50-59=Bus|60-78=Heavy truck"
+_IMPACTS = "0=No collision|11 12 1=Front|2-4 81-83=Right|5-7=Rear|8-10 61-63=Left|13 14=Top or underside"
+_MOVEMENTS = "1 3 4=Going ahead|14=In a curve|2=Slowing|5 7=Stopped|6 15 16=Passing or changing lane|10-12=Turning"
 _MODEL_YEAR = pl.when(pl.col("mod_year").is_between(1900, 2200)).then("mod_year")
 # Nothing counts people: every crash here has a death, so whoever was alone in one is dead.
 EXTENDED = [
-    *(category(name, title, pl.col(field), labels(named)) for name, (title, field, named) in _CODED_EXTENDED.items()),
+    _coded("SEX", "Sex", "sex", "1=Male|2=Female"),
+    _coded("SEAT_POS", "Seat", "seat_pos", _SEATS),
+    _coded("EJECTION", "Ejection", "ejection", "0=No|2=Partly|1 3=Wholly, or to an unknown degree"),
+    _coded("BODY_TYP", "Body", "body_typ", _BODIES),
+    _coded("IMPACT1", "First impact", "impact1", _IMPACTS),
+    _coded("ROLLOVER", "Rollover", "rollover", "0=No|1-3 9=Yes"),
+    _coded("DEFORMED", "Damage", "deformed", "0=None|2=Minor|4=Functional|6=Disabling"),
+    _coded("P_CRASH1", "Movement before", "p_crash1", _MOVEMENTS),
+    _coded("MAN_COLL", "Collision", "man_coll", "0=With no moving vehicle|1=Rear-end|2=Head-on|6=Angle|7 8=Sideswipe"),
     number("TRAV_SP", "Own speed (mph)", _MPH),
     number("VSPD_LIM", "Speed limit (mph)", pl.when(pl.col("vspd_lim").is_between(5, 95)).then("vspd_lim")),
     number("VEH_AGE", "Age of vehicle", (pl.col("year") - _MODEL_YEAR).clip(0)),

@@ -41,11 +41,8 @@ def split_rows(
     for share, val_kinds in ((min(source.val_fraction, test_share), plain), (test_share, kinds)):
         if source.split == "row" or rarest * share >= THIN:  # By row, as the papers draw.
             drawn = _draw(rows, plain, val_kinds, source, seed, folds)
-            if all(
-                splits[name]["label"].n_unique() >= free["label"].n_unique()
-                for splits in drawn
-                for name in ("train", "val")
-            ):
+            fewest = min(splits[name]["label"].n_unique() for splits in drawn for name in ("train", "val"))
+            if fewest >= free["label"].n_unique():
                 return drawn
     return _draw(rows, kinds, kinds, source, seed, folds)
 
@@ -69,9 +66,7 @@ def _draw(
     for test in tests:
         rest = {name: kind for name, kind in val_kinds.items() if name not in test}
         val = hold_out(rest, source.val_fraction * len(units) / max(len(rest), 1), seed)
-        in_val, in_test = (
-            pl.col(_UNIT).is_in(pl.Series(list(names), dtype=pl.String).implode()) for names in (val, test)
-        )
+        in_val, in_test = (pl.col(_UNIT).is_in(pl.Series(list(s), dtype=pl.String).implode()) for s in (val, test))
         splits = {"train": rows.filter(~in_val & ~in_test), "val": rows.filter(in_val)}
         splits |= {"test": rows.filter(in_test)} if test else {}
         result.append({name: some.drop(_UNIT) for name, some in splits.items()})
@@ -81,9 +76,7 @@ def _draw(
 def check_classes(records: Records, splits: dict[str, pl.DataFrame], names: list[str]) -> None:
     """Every class must be there to be learnt and calibrated."""
     counts = {name: records.class_counts(rows) for name, rows in splits.items()}
-    absent = [
-        f"The {name} split has no row of the class {c}. " for name in names for c, n in counts[name].items() if not n
-    ]
+    absent = [f"The {s} split has no row of the class {c}. " for s in names for c, n in counts[s].items() if not n]
     crashes = records.class_counts(records.rows.unique(["group", "label"]))
     rarest = min(crashes, key=crashes.__getitem__)
     if crashes[rarest] < FEWEST_CRASHES:

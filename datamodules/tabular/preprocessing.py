@@ -77,10 +77,9 @@ class Column:
 
     def _filled(self, column: pl.Series) -> np.ndarray:
         if self.is_category:
-            known = column.cast(pl.String).fill_null(MISSING)
-            return known.replace_strict(
-                self.values, self.scaled, default=self.fallback, return_dtype=pl.Float64
-            ).to_numpy()
+            text = column.cast(pl.String).fill_null(MISSING)
+            scaled = text.replace_strict(self.values, self.scaled, default=self.fallback, return_dtype=pl.Float64)
+            return scaled.to_numpy()
         numbers = column.cast(pl.Float64).to_numpy()
         return np.where(np.isnan(numbers), self.fallback, np.interp(numbers, self.values, self.scaled))
 
@@ -89,8 +88,8 @@ def _missing(column: pl.Series) -> np.ndarray:
     return (column.fill_nan(None) if column.dtype.is_float() else column).is_null().to_numpy()
 
 
-def _fit_number(variable: Variable, column: pl.Series, scaling: Scaling) -> Column:
-    numbers = column.cast(pl.Float64).drop_nulls().drop_nans().to_numpy()
+def _fit_number(variable: Variable, rows: pl.DataFrame, scaling: Scaling) -> Column:
+    numbers = rows[variable.name].cast(pl.Float64).drop_nulls().drop_nans().to_numpy()
     numbers = numbers if numbers.size else np.zeros(1)
     knots = np.unique(np.quantile(numbers, np.linspace(0, 1, 2 if scaling == "range" else KNOTS), method="nearest"))
     # Under `rank`, a knot lies at the middle of its share of the rows.
@@ -100,7 +99,8 @@ def _fit_number(variable: Variable, column: pl.Series, scaling: Scaling) -> Colu
     return Column(variable.name, variable.title, knots.tolist(), scaled.tolist(), False, median)
 
 
-def _fit_category(variable: Variable, column: pl.Series, label: pl.Series, scaling: Scaling) -> Column:
+def _fit_category(variable: Variable, rows: pl.DataFrame, scaling: Scaling) -> Column:
+    column, label = rows[variable.name], rows["label"]
     rows = pl.DataFrame({"value": column.cast(pl.String).fill_null(MISSING), "label": label.cast(pl.Int64)})
     if column.null_count() < min(FEW_EMPTY, FEW_EMPTY_SHARE * len(column)):
         rows = rows.filter(column.is_not_null())
@@ -118,9 +118,8 @@ def _fit_category(variable: Variable, column: pl.Series, label: pl.Series, scali
         found = found.sort((total + PRIOR_ROWS * mean) / (count + PRIOR_ROWS), "level", maintain_order=True)
     places = found["level"].rle_id().to_numpy()
     scaled = np.linspace(0, 1, places[-1] + 1)[places].tolist()
-    return Column(
-        variable.name, variable.title, found["value"].to_list(), scaled, True, 0, counts=found["len"].to_list()
-    )
+    values, counts = found["value"].to_list(), found["len"].to_list()
+    return Column(variable.name, variable.title, values, scaled, True, 0, counts=counts)
 
 
 @dataclass
@@ -133,12 +132,7 @@ class Preprocessing:
     def fit(
         cls, rows: pl.DataFrame, variables: Sequence[Variable], scaling: Scaling, keep_missing: bool = False
     ) -> "Preprocessing":
-        columns = [
-            _fit_number(v, rows[v.name], scaling)
-            if v.categories is None
-            else _fit_category(v, rows[v.name], rows["label"], scaling)
-            for v in variables
-        ]
+        columns = [(_fit_number if v.categories is None else _fit_category)(v, rows, scaling) for v in variables]
         gaps = (MISSING in c.values if c.is_category else _missing(rows[c.name]).any() for c in columns)
         return cls([replace(c, keeps_missing=keep_missing and bool(gap)) for c, gap in zip(columns, gaps, strict=True)])
 
@@ -192,7 +186,7 @@ def unseen_in(columns: Sequence[Column], rows: pl.DataFrame) -> pl.Series:
 
 
 def screen(rows: pl.DataFrame, variables: Sequence[Variable]) -> pl.DataFrame:
-    """Pearson, Spearman and mutual information (in nats). Categories stand in the order of their codes."""
+    """The paper's screening: Pearson, Spearman and mutual information (nats). Categories are in their codes' order."""
     from sklearn.metrics import mutual_info_score
 
     label, found = rows["label"].cast(pl.Float64), []
@@ -208,9 +202,8 @@ def screen(rows: pl.DataFrame, variables: Sequence[Variable]) -> pl.DataFrame:
 
 
 def strongest(screening: pl.DataFrame, by: str, count: int) -> set[str]:
-    return set(
-        screening.sort(pl.col(by).abs(), descending=True, nulls_last=True, maintain_order=True)["variable"][:count]
-    )
+    ranked = screening.sort(pl.col(by).abs(), descending=True, nulls_last=True, maintain_order=True)
+    return set(ranked["variable"][:count])
 
 
 def smote(x: np.ndarray, label: np.ndarray, is_category: Sequence[bool], seed: int) -> tuple[np.ndarray, np.ndarray]:

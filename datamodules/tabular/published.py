@@ -134,9 +134,8 @@ def integer(name: str, dtype: type[pl.DataType] = pl.Int16) -> pl.Expr:
 
 
 def is_blank(name: str) -> pl.Expr:
-    return pl.col(name).is_null() | _odd(name, pl.Int16).str.to_lowercase().is_in(list(EMPTY - {"none"})).fill_null(
-        False
-    )
+    says_empty = _odd(name, pl.Int16).str.to_lowercase().is_in(list(EMPTY - {"none"}))
+    return pl.col(name).is_null() | says_empty.fill_null(False)
 
 
 @dataclass
@@ -169,9 +168,8 @@ class PublishedSource(TableSource):
     def chosen_years(self) -> list[int] | None:
         if self.years is None:
             return None
-        parts = [
-            re.fullmatch(r"(\d{4})(?:-(\d{4}))?", part) for part in re.split(r"[,\s]+", str(self.years).strip("[] "))
-        ]
+        words = re.split(r"[,\s]+", str(self.years).strip("[] "))
+        parts = [re.fullmatch(r"(\d{4})(?:-(\d{4}))?", word) for word in words]
         spans = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
         if len(spans) < len(parts) or not all(span and span[0] >= self.FIRST_YEAR for span in spans):
             raise UserError(
@@ -229,6 +227,5 @@ class Checker:
     def check_left(self, where: object, rows: pl.DataFrame, unit: str) -> None:
         if rows.is_empty():
             dropped = "; ".join(f"{count:,} {why}" for why, count in self.steps)
-            raise UserError(
-                f"{where}: no {unit} is left. " + (f"Dropped: {dropped}." if dropped else "The files are empty.")
-            )
+            why = f"Dropped: {dropped}." if dropped else "The files are empty."
+            raise UserError(f"{where}: no {unit} is left. {why}")

@@ -1,8 +1,6 @@
 """What a reader says about a table, and the summary of what it holds and lacks."""
 
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from operator import sub
 from typing import Any
 
 import polars as pl
@@ -65,16 +63,16 @@ class Records:
 def summarise(records: Records) -> dict[str, Any]:
     rows = records.rows
     read = len(rows) + sum(dropped for _, dropped in records.steps)
-    left = accumulate((dropped for _, dropped in records.steps), sub, initial=read)
+    steps, left = [], read
+    for step, dropped in records.steps:
+        left -= dropped
+        steps.append({"step": step, "dropped": dropped, "left": left})
     return {
         "rows": len(rows),
         "classes": records.class_counts(rows),
         "years": rows["year"].drop_nulls().unique().sort().to_list(),
         "read": read,
-        "steps": [
-            {"step": step, "dropped": n, "left": rest}
-            for (step, n), rest in zip(records.steps, list(left)[1:], strict=True)
-        ],
+        "steps": steps,
         "variables": [variable.name for variable in records.variables],
         "kinds": records.kinds,
         "lacking": records.lacking,
@@ -89,9 +87,7 @@ def by_year(rows: pl.DataFrame) -> str:
 
 
 def by_class(counts: dict[str, int]) -> str:
-    return ", ".join(
-        f"{count:,} {name if name[:1].isalpha() else f'of class {name}'}" for name, count in counts.items()
-    )
+    return ", ".join(f"{n:,} {name}" if name[:1].isalpha() else f"{n:,} of class {name}" for name, n in counts.items())
 
 
 def by_kind(kinds: dict[str, str]) -> dict[str, str]:
@@ -104,19 +100,13 @@ def describe(summary: dict[str, Any]) -> str:
     rows, years, lacking = summary["rows"], summary["years"], summary["lacking"]
     lines = [f"{summary['read']:>10,} rows read"]
     lines += [f"{-step['dropped']:>10,} {step['step']}: {step['left']:,} left" for step in summary["steps"]]
-    classes = by_class(summary["classes"])
-    lines += [
-        f"{rows:>10,} rows: {classes}",
-        f"{len(summary['variables'])} variables" + (f"; years: {', '.join(map(str, years))}." if years else "."),
-    ]
+    lines.append(f"{rows:>10,} rows: {by_class(summary['classes'])}")
+    of_years = f"; years: {', '.join(map(str, years))}" if years else ""
+    lines.append(f"{len(summary['variables'])} variables{of_years}.")
     lines += [f"  {kind}: {names}" for kind, names in by_kind(summary["kinds"]).items()]
     if lacking:
         lines.append(f"These files lack: {', '.join(lacking)}.")
-    gaps = [
-        f"{name} {n / rows:.0%}"
-        for name, n in summary["missing_values"].items()
-        if n > rows / 100 and name not in lacking
-    ]
-    if gaps:
+    missing = summary["missing_values"]
+    if gaps := [f"{name} {n / rows:.0%}" for name, n in missing.items() if n > rows / 100 and name not in lacking]:
         lines.append(f"Missing values, which are kept: {', '.join(gaps)}.")
     return "\n".join(lines + summary["notes"])

@@ -135,9 +135,8 @@ def _build(video: Video) -> None:
     ends = [("the collision at", event.accident_s) for event in record.events]
     for what, time_s in ends + [("a listed window to", window.end_s) for window in record.windows]:
         if time_s > frames.seconds + END_SLACK_S:
-            raise BadVideo(
-                "; ".join([f"{what} {time_s:g} s is past the video's end at {frames.seconds:.2f} s", *frames.remarks])
-            )
+            late = f"{what} {time_s:g} s is past the video's end at {frames.seconds:.2f} s"
+            raise BadVideo("; ".join([late, *frames.remarks]))
     needed = [(part.start_s, part.end_s) for part in record.parts]
     needed += [(max(0, e.accident_s - IMMINENT_S), e.accident_s) for e in record.events if frames.jumps]
     for start_s, end_s in needed:
@@ -202,9 +201,7 @@ def _known_as(record: VideoRecord, catalog: Catalog) -> str:
 def prepare(source: VideoSource, catalog: Catalog) -> Corpus:
     """Cache what is not cached yet. Stops on bad videos, unless the user chose to skip them."""
     cache, bad = source.cache, {record.name: record.problem for record in catalog.records if record.problem}
-    videos = [
-        Video(record, known_as=_known_as(record, catalog)) for record in catalog.records if record.name not in bad
-    ]
+    videos = [Video(r, known_as=_known_as(r, catalog)) for r in catalog.records if r.name not in bad]
     videos = _keep_good(partial(_plan, source, cache), videos, "Checking videos", bad)
     _check_space(cache, videos)
     if bad and not source.skip_bad and any(video.missing_bytes for video in videos):

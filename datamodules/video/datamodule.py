@@ -83,7 +83,7 @@ class VideoDataModule(DataModule):
         """Refuse splits on which training or the headline metrics would mean nothing."""
         for name in names:
             videos = splits[name]
-            timelines = [span.timeline(videos) for span in samples(videos, self.source.rate)]
+            timelines = [span.timeline(videos) for span in samples(videos)]
             if not videos:
                 lacks = "no videos"
             elif not any(timeline.imminent.any() for timeline in timelines):
@@ -169,7 +169,7 @@ class VideoDataModule(DataModule):
         frames = PASS_FRAMES["gpu" if self._on_gpu else "half" if half else "float32"]
         size = self.pass_size(source.pass_size or max(1, frames // source.frames.window))
         listed = source.windows == "listed" and all(video.record.windows for video in videos)
-        windows = list(samples(videos, source.rate)) if listed else WindowDraw(videos, source.frames)
+        windows = list(samples(videos)) if listed else WindowDraw(videos, source.frames)
 
         def plan() -> list[list[tuple[Span, int]]]:
             """Each window comes with the seed of its augmentation."""

@@ -118,10 +118,9 @@ def _period(stream: av.VideoStream, fps: float | None) -> float:
 
 def _read_points(path: Path) -> list[tuple[int, int]]:
     """One `x,y` per frame. Zeros mean no fixation."""
+    pairs = (line.split(b",") for line in path.read_bytes().splitlines() if line.strip())
     try:
-        return [
-            (int(x), int(y)) for x, y in (line.split(b",") for line in path.read_bytes().splitlines() if line.strip())
-        ]
+        return [(int(x), int(y)) for x, y in pairs]
     except ValueError as error:
         raise BadVideo("not one x,y per line") from error
 

@@ -157,9 +157,7 @@ def assign_splits(
     if folds > 1 and any(classes.lacking(fold, pooled=True) for fold in assignments):
         # With the groups of both classes in the middle of the deal, each class is spread as evenly as it can be.
         held = {group: classes.of([group]) for group in kinds}
-        order = {
-            group: str((NORMAL in found) - (ACCIDENT in found) + 1 if found else 3) for group, found in held.items()
-        }
+        order = {g: str((NORMAL in found) - (ACCIDENT in found) + 1 if found else 3) for g, found in held.items()}
         assignments = [around(test) for test in deal_folds(order, folds, seed)]
     return assignments
 

@@ -79,8 +79,5 @@ class PublicSource(VideoSource):
         for _ in range(MAX_DEPTH):
             # Folders of frames hold no annotations, and millions of files.
             held = (path for folder in level for path in entries(folder))
-            yield (
-                level := [
-                    path for path in held if not path.name.isdecimal() and path.name != "images" and path.is_dir()
-                ]
-            )
+            level = [path for path in held if not path.name.isdecimal() and path.name != "images" and path.is_dir()]
+            yield level

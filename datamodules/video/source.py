@@ -100,21 +100,17 @@ class VideoSource(Source):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        ranges = {
-            "fps": (0.1, 1000),
-            "size": (32, 1024),
-            "rate": (1, 120),
-            "window_s": (1, 60),
-            "batch_size": (1, 4096),
-            "pass_size": (1, 4096),
-            "text_dropout": (0, 1),
-            "gaze_dropout": (0, 1),
-            "train_fraction": (0.001, 1),
-            "frame_drop": (0, 0.99),
-            "workers": (0, 256),
-        }
-        for name, (low, high) in ranges.items():
-            check_range(f"--data.{name}", getattr(self, name), low, high)
+        check_range("--data.fps", self.fps, 0.1, 1000)
+        check_range("--data.size", self.size, 32, 1024)
+        check_range("--data.rate", self.rate, 1, 120)
+        check_range("--data.window_s", self.window_s, 1, 60)
+        check_range("--data.batch_size", self.batch_size, 1, 4096)
+        check_range("--data.pass_size", self.pass_size, 1, 4096)
+        check_range("--data.text_dropout", self.text_dropout, 0, 1)
+        check_range("--data.gaze_dropout", self.gaze_dropout, 0, 1)
+        check_range("--data.train_fraction", self.train_fraction, 0.001, 1)
+        check_range("--data.frame_drop", self.frame_drop, 0, 0.99)
+        check_range("--data.workers", self.workers, 0, 256)
         if self.size % 32:
             raise UserError(f"--data.size {self.size}: must be a multiple of 32.")
 

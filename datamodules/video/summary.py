@@ -43,11 +43,8 @@ def describe(summary: dict[str, Any]) -> str:
         "{videos} videos in {groups} groups, with {events} accidents; {with_text} have a sentence "
         "and {with_gaze} gaze maps.".format_map(summary),
         f"{'split':8}{'videos':>8}{'positive':>10}{'negative':>10}",
-        *(
-            "{:8}{videos:8}{positive:10}{negative:10}".format(name, **counts)
-            for name, counts in summary["splits"].items()
-        ),
     ]
+    lines += [f"{name:8}{n['videos']:8}{n['positive']:10}{n['negative']:10}" for name, n in summary["splits"].items()]
     if missing := summary["missing_videos"]:
         lines.append(f"{len(missing)} videos are missing (--json lists all): {some_of(missing)}")
     if summary["refused"]:

@@ -50,7 +50,7 @@ def _spans(index: int, video: Video) -> Iterator[Span]:
         yield Span(index, start, stop, part.events, part.text, sample, start)
 
 
-def samples(videos: Sequence[Video], rate: float) -> Iterator[Span]:
+def samples(videos: Sequence[Video]) -> Iterator[Span]:
     """Each listed window or part, and the whole of each video that has none."""
     for index, video in enumerate(videos):
         yield from _spans(index, video)
@@ -59,7 +59,7 @@ def samples(videos: Sequence[Video], rate: float) -> Iterator[Span]:
 def segments(videos: Sequence[Video], spec: FrameSpec, *, text: bool) -> list[Segment]:
     """Overlapping samples share a segment, and a long one is cut up with a window of context."""
     by_input = defaultdict(list)
-    for span in samples(videos, spec.rate):
+    for span in samples(videos):
         for first in range(span.start, span.stop, SEGMENT_FRAMES):
             start, stop = max(span.start, first - spec.window + 1), min(span.stop, first + SEGMENT_FRAMES)
             piece = Span(span.video, start, stop, span.events, span.text if text else "", span.sample, first)

@@ -38,15 +38,11 @@ class GeoOptions:
     device: str | None = None
 
     def __post_init__(self) -> None:
-        ranges = {
-            "fov_deg": (10, 170),
-            "focal_px": (20, 100_000),
-            "camera_height_m": (0.2, 10),
-            "min_score": (0, 1),
-            "segmenter_px": (32, 2048),
-        }
-        for name, (low, high) in ranges.items():
-            check_range(f"--geo.{name}", getattr(self, name), low, high)
+        check_range("--geo.fov_deg", self.fov_deg, 10, 170)
+        check_range("--geo.focal_px", self.focal_px, 20, 100_000)
+        check_range("--geo.camera_height_m", self.camera_height_m, 0.2, 10)
+        check_range("--geo.min_score", self.min_score, 0, 1)
+        check_range("--geo.segmenter_px", self.segmenter_px, 32, 2048)
         for value in self.principal_point or ():
             check_range("--geo.principal_point", value, 0, 100_000)
 

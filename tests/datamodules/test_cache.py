@@ -87,7 +87,7 @@ def test_only_the_listed_parts_are_cached_scored_and_trained_on(source):
     save(source.root / "a.mp4", numbered(200), 10)
     (source.root / "manifest.csv").write_text("video,collision_s,start_s,end_s\na.mp4,5,1,6\na.mp4,,14,16\n")
     found = (video,) = videos(source)
-    crash, quiet = samples(found, 5)
+    crash, quiet = samples(found)
     assert video.count == 35 and video.missing_bytes == pytest.approx(35 * 32 * 32 * 3, rel=0.05)
     assert number_of(video.frames(crash.start, crash.stop)) == list(range(10, 60, 2))
     assert number_of(video.frames(quiet.start, quiet.stop)) == list(range(140, 160, 2))

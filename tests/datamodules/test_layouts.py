@@ -44,7 +44,7 @@ def flags(options):
 def test_the_mark_is_at_the_accident_time_of_the_batch(laid_out, layout, rate):
     source, videos = source_of(laid_out(layout), rate=rate), corpus_of(laid_out(layout), rate=rate).videos
     assert len(videos) == len(layouts.CLIPS)
-    spans = [*samples(videos, rate), *WindowDraw(videos, source.frames).draw(np.random.default_rng(0))]
+    spans = [*samples(videos), *WindowDraw(videos, source.frames).draw(np.random.default_rng(0))]
     reached = set()
     for span in spans:
         batch = TrainingSet(videos, source)[[(span, 0)]]

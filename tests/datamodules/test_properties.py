@@ -121,7 +121,7 @@ def test_windows_lie_in_their_video_and_every_frame_is_scored_once_with_its_past
         assert all((span.timeline(videos).lead_s > 0).any() for span in drawn[: len(draw.accidents)])
         assert all(span.timeline(videos).normal.all() for span in drawn[len(draw.accidents) :])
 
-        samples, scored = {span.sample: span for span in windows.samples(videos, spec.rate)}, Counter()
+        samples, scored = {span.sample: span for span in windows.samples(videos)}, Counter()
         for segment in windows.segments(videos, spec, text=True):
             assert len({(span.video, span.text) for span in segment.spans}) == 1
             for span in segment.spans:

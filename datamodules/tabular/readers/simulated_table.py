@@ -54,9 +54,7 @@ class SimulatedTable(TableSource):
         check_range("--data.rows", self.rows, 10, 10**7)
         check_range("--data.table_seed", self.table_seed, 0, 2**32)
         rng, n = np.random.default_rng(self.table_seed), self.rows
-        columns = {
-            name: rng.choice(list(shares), n, p=list(shares.values())) for name, (_, shares) in CATEGORIES.items()
-        }
+        columns = {name: rng.choice([*shares], n, p=[*shares.values()]) for name, (_, shares) in CATEGORIES.items()}
         rows = pl.DataFrame(columns).with_columns(
             speed_limit=rng.integers(2, 8, n) * 10,
             age_of_driver=rng.integers(17, 90, n),

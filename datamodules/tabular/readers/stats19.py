@@ -20,7 +20,7 @@ from roadrisk.datamodules.tabular import dates, stats19_variables
 from roadrisk.datamodules.tabular.expressions import without_fields
 from roadrisk.datamodules.tabular.published import Checker, File, PublishedSource, find_files, integer, is_blank, text
 from roadrisk.datamodules.tabular.records import Records, by_year
-from roadrisk.datamodules.tabular.stats19_variables import FIELDS
+from roadrisk.datamodules.tabular.stats19_variables import EXTENDED_CASUALTIES, EXTENDED_VEHICLES, FIELDS
 
 INVALID = -2
 # A column that only that table has, in the order in which to look.
@@ -65,9 +65,8 @@ def _intact(name: str) -> pl.Expr:
     """A key's text, and null where a spreadsheet has destroyed it. Most are digits alone, and need no look."""
     digits = pl.col(name).str.contains("^[0-9]+$")
     cell = pl.when(~digits).then(text(name)).str.replace(r"\.0$", "").str.to_uppercase()
-    return (
-        pl.when(digits).then(name).when(cell.str.contains(r"^[^.,+]+$") & ~cell.is_in(["INF", "NA", "NAN"])).then(cell)
-    )
+    whole = cell.str.contains(r"^[^.,+]+$") & ~cell.is_in(["INF", "NA", "NAN"])
+    return pl.when(digits).then(name).when(whole).then(cell)
 
 
 def _keyed(file: File, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -82,29 +81,20 @@ def _keyed(file: File, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def read_file(file: File, years: list[int] | None) -> pl.DataFrame:
     """The rows of those years, with every field. One that the file lacks is null."""
-    if absent := [name for name in [*KEYS[file.table], *_REQUIRED[file.table]] if name not in file.columns]:
-        raise UserError(
-            f"{file.name}: this {file.table} table has no column for {', '.join(absent)}. Use DfT's own file."
-        )
+    table = file.table
+    if absent := [name for name in [*KEYS[table], *_REQUIRED[table]] if name not in file.columns]:
+        raise UserError(f"{file.name}: this {table} table has no column for {', '.join(absent)}. Use DfT's own file.")
     year = integer("year") if "year" in file.columns else pl.col("index").str.head(4).cast(pl.Int16, strict=False)
-    texts = ["date", "time"] if file.table == "collision" else []
+    texts = ["date", "time"] if table == "collision" else []
     filled = text("index").fill_null("") != ""
     header = text("index").str.contains("(?i)index$")  # Of a second file, joined to the first.
-    rows = _keyed(file, file.scan().filter((filled & ~header) | (~filled & integer(MARKS[file.table]).is_not_null())))
+    rows = _keyed(file, file.scan().filter((filled & ~header) | (~filled & integer(MARKS[table]).is_not_null())))
     if years:
         rows = rows.filter(year.is_in(years) | year.is_null())
-    return file.collect(
-        rows.select(
-            "index",
-            year.alias("year"),
-            pl.lit("carriageway_hazards_historic" in file.columns).alias("new_codes"),
-            *(text(name) if name in file.columns else pl.lit(None, pl.String).alias(name) for name in texts),
-            *(
-                _code(file.table, n) if n in file.columns else pl.lit(None, pl.Int16).alias(n)
-                for n in FIELDS[file.table]
-            ),
-        )
-    )
+    fields = [text(name) if name in file.columns else pl.lit(None, pl.String).alias(name) for name in texts]
+    fields += [_code(table, n) if n in file.columns else pl.lit(None, pl.Int16).alias(n) for n in FIELDS[table]]
+    new_codes = pl.lit("carriageway_hazards_historic" in file.columns).alias("new_codes")
+    return file.collect(rows.select("index", year.alias("year"), new_codes, *fields))
 
 
 def invalid_values(file: File, name: str) -> list[str]:
@@ -126,10 +116,8 @@ class Tables(Checker):
         if table != "collision":
             return rows.filter(first)
         if differ := rows.select(pl.struct("index", "severity").n_unique() - pl.col("index").n_unique()).item():
-            names = " and ".join(file.name for file in files)
-            self.refuse(
-                f"{names} disagree on the severity of {differ} collisions", "Keep one edition", "The first counts"
-            )
+            problem = f"{' and '.join(file.name for file in files)} disagree on the severity of {differ} collisions"
+            self.refuse(problem, "Keep one edition", "The first counts")
         return self.drop(rows, ~first, "in more than one file")
 
     def _file(self, file: File) -> pl.DataFrame:
@@ -159,13 +147,10 @@ class Tables(Checker):
             return rows
         cells = {name: invalid_values(file, name) for name in wrong}
         found = "; ".join(f"{name} in {count} rows, such as {cells[name][:3]}" for name, count in wrong.items())
-        if max(wrong.values()) > len(rows) / 2:
-            raise UserError(
-                f"{file.name}: has labels or other values in place of DfT's codes: {found}. Use DfT's own file."
-            )
-        if max(wrong.values()) <= max(1, RARE * len(rows)) and all(
-            c.isdigit() for some in cells.values() for c in some
-        ):
+        if (most := max(wrong.values())) > len(rows) / 2:
+            problem = f"{file.name}: has labels or other values in place of DfT's codes: {found}"
+            raise UserError(f"{problem}. Use DfT's own file.")
+        if most <= max(1, RARE * len(rows)) and all(cell.isdigit() for some in cells.values() for cell in some):
             self.notes.append(f"{file.name}: codes that the lists lack count as unknown: {found}.")
         else:
             self.refuse(f"{file.name}: unknown codes: {found}", "Mend them", "They are treated as missing")
@@ -185,17 +170,12 @@ class Tables(Checker):
                 break
         date = max(agreeing, key=lambda pair: pair[0])[1]
         clock = rows["time"].unique().to_frame().with_columns(hour=dates.hour(pl.col("time")))
-        parsed = rows.with_columns(
-            day=pl.when(date.dt.year() == pl.col("year")).then(date), hour=pl.col("time").replace_strict(*clock)
-        )
+        day = pl.when(date.dt.year() == pl.col("year")).then(date)
+        parsed = rows.with_columns(day=day, hour=pl.col("time").replace_strict(*clock))
         for column, result in (("date", "day"), ("time", "hour")):
-            unread = parsed.filter(
-                pl.col(result).is_null() & ~pl.col(column).str.to_lowercase().is_in(["", "null", "na", "-1"])
-            )
-            if len(unread):
-                problem = (
-                    f"{file.name}: {len(unread)} rows have a {column} that does not fit, such as {unread[column][0]!r}"
-                )
+            blank = pl.col(column).str.to_lowercase().is_in(["", "null", "na", "-1"])
+            if len(unread := parsed.filter(pl.col(result).is_null() & ~blank)[column]):
+                problem = f"{file.name}: {len(unread)} rows have a {column} that does not fit, such as {unread[0]!r}"
                 self.refuse(problem, "Mend them", "It is treated as missing")
         return parsed.drop("date", "time")
 
@@ -250,9 +230,8 @@ class Stats19(PublishedSource):
         checker = Tables(None, self.skip_bad, scoring=True)
         collisions, *members = self._tables(checker, labelled=False)
         if self.roads == "highway":
-            checker.note_outside(
-                len(collisions) - len(collisions.filter(HIGHWAY)), len(collisions), "--data.roads highway"
-            )
+            outside = len(collisions) - len(collisions.filter(HIGHWAY))
+            checker.note_outside(outside, len(collisions), "--data.roads highway")
         return self._records(checker, collisions, *members)
 
     def _tables(self, checker: Tables, *, labelled: bool) -> list[pl.DataFrame]:
@@ -281,17 +260,12 @@ class Stats19(PublishedSource):
         first = vehicles.filter(pl.col("vehicle_reference") == pl.col("vehicle_reference").min().over("index"))
         made = stats19_variables.paper_variables(years) + (stats19_variables.EXTENDED_COLLISION if extended else [])
         columns = {"id": pl.col("index"), "group": pl.col("index"), "label": len(CLASSES) - pl.col("severity")}
-        rows = collisions.join(first.drop("year", "new_codes"), "index", "left", maintain_order="left").select(
-            *(m.expression for m in made), **columns
-        )
+        rows = collisions.join(first.drop("year", "new_codes"), "index", "left", maintain_order="left")
+        rows = rows.select(*(m.expression for m in made), **columns)
         if extended:
-            for table_rows, more in (
-                (vehicles, stats19_variables.EXTENDED_VEHICLES),
-                (casualties[0], stats19_variables.EXTENDED_CASUALTIES),
-            ):
-                rows = rows.join(
-                    table_rows.group_by(id="index").agg(m.expression for m in more), "id", "left", maintain_order="left"
-                )
+            for members, more in ((vehicles, EXTENDED_VEHICLES), (casualties[0], EXTENDED_CASUALTIES)):
+                of_each = members.group_by(id="index").agg(m.expression for m in more)
+                rows = rows.join(of_each, "id", "left", maintain_order="left")
                 made += more
         found, absent = [m.variable for m in made], without_fields(made, rows, checker.absent)
         return Records(rows, found, CLASSES, "stats19", checker.steps, checker.notes, absent=absent)

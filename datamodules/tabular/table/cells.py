@@ -13,21 +13,9 @@ from roadrisk.core.errors import UserError, suggest
 from roadrisk.datamodules.sheets import EMPTY, key
 from roadrisk.datamodules.tabular.dates import hour, without_clock, without_date
 
+SPREADSHEET_ERRORS = ("#value!", "#div/0!", "#ref!", "#null!")
 # "None" is an answer in a crash table: no belt, no injury.
-BLANK = [
-    *(EMPTY - {"none"}),
-    ".",
-    "?",
-    "--",
-    "\u2013",
-    "\u2014",
-    "<na>",
-    "nat",
-    "#value!",
-    "#div/0!",
-    "#ref!",
-    "#null!",
-]
+BLANK = [*(EMPTY - {"none"}), ".", "?", "--", "\u2013", "\u2014", "<na>", "nat", *SPREADSHEET_ERRORS]
 UNKNOWN = r"^(unknown|unk|not (known|recorded|reported|stated|available|applicable)|missing|unspecified)$"
 _POINT = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d{3})?(\.\d*)?(e[-+]?\d+)?$"
 _COMMA = r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?$"
@@ -86,10 +74,8 @@ class Cells:
     @cached_property
     def days(self) -> "Cells":
         """The distinct cells without their time of day. There are far fewer of them."""
-        return Cells(
-            self.name,
-            *factorise(self.words.to_frame("text").select(without_clock(pl.col("text").fill_null(""))).to_series()),
-        )
+        days = self.words.to_frame("text").select(without_clock(pl.col("text").fill_null("")))
+        return Cells(self.name, *factorise(days.to_series()))
 
     @cached_property
     def hours(self) -> pl.Series:
@@ -111,10 +97,8 @@ class Cells:
 
     @cached_property
     def _spellings(self) -> pl.DataFrame:
-        text = pl.col("text")
-        if (
-            plain := self.values.cast(pl.Int64, strict=False)
-        ).count() == self.values.count() or self.lower.str.contains(r"[a-df-z:]").all():
+        text, plain = pl.col("text"), self.values.cast(pl.Int64, strict=False)
+        if plain.count() == self.values.count() or self.lower.str.contains(r"[a-df-z:]").all():
             return pl.DataFrame({"point": plain, "comma": plain}).cast(pl.Float64)
         digits = self.lower.to_frame("text").select(_digits(text))
         return digits.select(

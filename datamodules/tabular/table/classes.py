@@ -174,9 +174,8 @@ class Target:
 
     def _mapped(self, given: Mapping[Any, Any]) -> list[tuple[str, Any]]:
         given = {left: right for left, right in given.items() if right not in (None, "", "null", "~")}
-        if self._names_first(list(given), list(given.values())) or any(
-            isinstance(values, list) for values in given.values()
-        ):
+        has_lists = any(isinstance(values, list) for values in given.values())
+        if self._names_first(list(given), list(given.values())) or has_lists:
             return [(self._name(name, own=True), values) for name, values in given.items()]
         return [(self._name(name, own=True), value) for value, name in given.items()]
 

@@ -72,12 +72,6 @@ def _text_file(path: Path, wanted: Collection[str]) -> tuple[list[str], pl.DataF
     return header, rows, separator == ";"
 
 
-def _workbook(path: Path, wanted: Collection[str]) -> tuple[list[str], pl.DataFrame, bool]:
-    _, header, rows = workbook_table(path, naming(wanted))
-    _check_size(path, *rows.shape)
-    return header, rows, False
-
-
 def read_parquet(path: Path) -> pl.DataFrame:
     try:
         scan = pl.scan_parquet(path, glob=False)
@@ -89,12 +83,9 @@ def read_parquet(path: Path) -> pl.DataFrame:
 
 def _sheet(name: str, header: Sequence[str], rows: pl.DataFrame, decimal_comma: bool) -> Sheet:
     names = [" ".join(cell.replace("\ufeff", "").split()) or f"Unnamed: {i}" for i, cell in enumerate(header)]
-    plain = (
-        (n, column)
-        for n, column in zip(names, rows.iter_columns(), strict=True)
-        if not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration))
-    )
-    read = in_parallel(lambda named: Cells.of(*named), list(plain), "Reading columns")
+    unreadable = (pl.Binary, pl.Object, pl.Duration)
+    plain = [(n, c) for n, c in zip(names, rows, strict=True) if not (c.dtype.is_nested() or c.dtype in unreadable)]
+    read = in_parallel(lambda named: Cells.of(*named), plain, "Reading columns")
     columns: dict[str, Cells] = {}
     for cells in (cells for cells in read if cells.filled or not cells.name.startswith("Unnamed: ")):
         first = columns.setdefault(cells.name.lower(), cells)  # A join may leave its key twice.
@@ -112,7 +103,12 @@ def read_sheet(path: Path, wanted: Collection[str]) -> Sheet:
     if suffix in PARQUET:
         rows = read_parquet(path)
         return _sheet(str(path), rows.columns, rows, False)
-    sheet = _sheet(str(path), *(_workbook if suffix in WORKBOOKS else _text_file)(path, wanted))
+    if suffix in WORKBOOKS:
+        _, header, rows = workbook_table(path, naming(wanted))
+        _check_size(path, *rows.shape)
+        sheet = _sheet(str(path), header, rows, False)
+    else:
+        sheet = _sheet(str(path), *_text_file(path, wanted))
     filled, headings = np.zeros(sheet.rows, int), np.zeros(sheet.rows, int)
     for cells in sheet.columns.values():
         filled += cells.values.is_not_null().to_numpy()[cells.codes]

@@ -135,20 +135,15 @@ def crash_names(sheet: Sheet, group: Sequence[str]) -> pl.Series:
         cells = sheet.find("--data.group", name)
         _check_rounding(sheet, cells)
         parts.append(cells.spread(_leading_parts(cells, count)) if count else names_of(cells))
-    return (
-        pl.select(pl.concat_str(parts, separator=":")).to_series()
-        if parts
-        else pl.Series([None] * sheet.rows, dtype=pl.String)
-    )
+    if not parts:
+        return pl.Series([None] * sheet.rows, dtype=pl.String)
+    return pl.select(pl.concat_str(parts, separator=":")).to_series()
 
 
 def year_column(sheet: Sheet, dated: Sequence[str]) -> Cells | None:
     """The crash's date or year, and not a vehicle's or a birth's."""
-    years = [
-        cells
-        for cells in sheet.columns.values()
-        if re.search(r"year|^yr|yr$|jahr", key(cells.name)) and cells.numbers.is_between(1900, 2200).any()
-    ]
+    named = (cells for cells in sheet.columns.values() if re.search(r"year|^yr|yr$|jahr", key(cells.name)))
+    years = [cells for cells in named if cells.numbers.is_between(1900, 2200).any()]
     found = [c for c in [*(sheet.columns[name] for name in dated), *years] if not NOT_THE_CRASH.search(key(c.name))]
     return max(found, key=lambda cells: (bool(re.search(_CRASH, key(cells.name))), cells.filled), default=None)
 

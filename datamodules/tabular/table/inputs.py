@@ -133,10 +133,8 @@ def read_days(cells: Cells, order: str | None, flag: str | None) -> tuple[pl.Ser
         return cells.days.spread(days), order
     if days.count() != months.count():
         order = "dmy" if days.count() > months.count() else "mdy"
-    elif (
-        cells.days.values.filter(days != months).str.contains(r"^\d+\.").all()
-    ):  # Nobody writes months first with dots.
-        order = "dmy"
+    elif cells.days.values.filter(days != months).str.contains(r"^\d+\.").all():
+        order = "dmy"  # Nobody writes months first with dots.
     elif order is None:
         advice = f"Add {flag} dmy or {flag} mdy" if flag else "Write its dates as 2024-12-31"
         example = cells.days.values.filter(days.ne_missing(months))[0]

@@ -200,9 +200,8 @@ def _together(rows: pl.DataFrame, binned: Mapping[str, Binned], outcomes: Outcom
     @cache
     def pair(a: str, b: str) -> Finding:
         words = [f"{x} and the other {y}" for x, y in product(binned[a].words, binned[b].words)]
-        return judge(
-            f"with {b} beside it, {a}", binned[a].bins * len(binned[b].words) + binned[b].bins, words, is_sum=False
-        )
+        bins = binned[a].bins * len(binned[b].words) + binned[b].bins
+        return judge(f"with {b} beside it, {a}", bins, words, is_sum=False)
 
     @cache
     def total(terms: Terms) -> Finding:
@@ -218,12 +217,10 @@ def _together(rows: pl.DataFrame, binned: Mapping[str, Binned], outcomes: Outcom
     leaking: dict[str, str] = {}
     while True:  # Until nothing is left for a second refusal to find.
         left = [name for name in summed if name not in leaking]
-        sums: list[Terms] = [
-            ((a, 1), (b, -1)) for a, b in combinations(sorted(left, key=lambda n: -numbers[n].sum()), 2)
-        ]
-        sums += [
-            more for terms in sorted(sums, key=lambda t: -total(t).auc)[:EXTENDED] for more in extended(terms, left)
-        ]
+        largest_first = sorted(left, key=lambda name: -numbers[name].sum())
+        sums: list[Terms] = [((a, 1), (b, -1)) for a, b in combinations(largest_first, 2)]
+        best = sorted(sums, key=lambda terms: -total(terms).auc)[:EXTENDED]
+        sums += [more for terms in best for more in extended(terms, left)]
         sets = [(list(dict(terms)), total(terms)) for terms in sums]
         sets += [([a, b], pair(a, b)) for a, b in combinations((name for name in crossed if name not in leaking), 2)]
         if not (sets := [(names, found) for names, found in sets if found.evidence]):
@@ -237,10 +234,8 @@ def examine(
 ) -> dict[str, Finding]:
     """`values` numbers each row's value of the target, `shown` words them, and `classes` lists each class's."""
     fold = rows["group"].rank("dense").to_numpy().astype(int) % FOLDS  # A crash's rows may share an outcome.
-    order, first = (
-        [value for some in classes.values() for value in some],
-        {some[0]: n for n, some in classes.items() if some},
-    )
+    order = [value for some in classes.values() for value in some]
+    first = {some[0]: name for name, some in classes.items() if some}
     merged = {shown[value]: [value] for some in classes.values() if len(some) > 1 for value in some}
     worse = {f"{first.get(v, shown[v])}{' or worse' * (v != order[-1])}": order[i:] for i, v in enumerate(order) if i}
     outcomes, step = Outcomes(fold, values, merged | dict(classes) | worse), -(-len(rows) // SAMPLE)

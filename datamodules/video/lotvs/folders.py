@@ -33,15 +33,9 @@ PATTERNS = [
     ]
 ]
 # The number of videos of each accident type in DADA's first release, from its split lists.
-OLD_NUMBERING = dict(
-    enumerate(
-        (
-            *(27, 4, 7, 8, 79, 60, 6, 25, 10, 84, 120, 17, 4, 15, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 1, 7),
-            *(43, 35, 16, 8, 8, 13, 109, 5, 6, 1, 41, 24, 99, 8, 4, 7, 2, 2, 19, 24, 2, 9, 2, 10, 1, 1, 20),
-        ),
-        start=1,
-    )
-)
+_OLD_COUNTS = [27, 4, 7, 8, 79, 60, 6, 25, 10, 84, 120, 17, 4, 15, 1, 1, 1, 4, 1, 1, 1, 8, 1, 1, 1, 1, 7]
+_OLD_COUNTS += [43, 35, 16, 8, 8, 13, 109, 5, 6, 1, 41, 24, 99, 8, 4, 7, 2, 2, 19, 24, 2, 9, 2, 10, 1, 1, 20]
+OLD_NUMBERING = dict(enumerate(_OLD_COUNTS, start=1))
 
 
 class VideoId(NamedTuple):
@@ -109,11 +103,8 @@ class Download:
         videos = [(video, paths[0]) for (rank, video), paths in self._matches.items() if PATTERNS[rank][0] == "video"]
         if any(video.only_in_new_numbering for video, _ in videos):
             return True
-        return (
-            False
-            if self.file(r"\w+_file\.json") or any(p.name != "images" for v, p in videos if v.digits == 3)
-            else None
-        )
+        old = self.file(r"\w+_file\.json") or any(p.name != "images" for v, p in videos if v.digits == 3)
+        return False if old else None
 
     def videos(self, within: Path | None = None, digits: int | None = None) -> dict[VideoId, Files]:
         found: dict[VideoId, Files] = {}

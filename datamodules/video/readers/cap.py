@@ -8,15 +8,8 @@ import numpy as np
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.video.labels import NORMAL_BEFORE_S
-from roadrisk.datamodules.video.lotvs.annotations import (
-    DADA_FPS,
-    Annotation,
-    count_frames,
-    join_phases,
-    listed_records,
-    mismatches,
-    read_sheet,
-)
+from roadrisk.datamodules.video.lotvs import annotations
+from roadrisk.datamodules.video.lotvs.annotations import DADA_FPS, Annotation, count_frames, join_phases, listed_records
 from roadrisk.datamodules.video.lotvs.folders import DADA_SHEET, OLD_DADA, Download, Files, VideoId
 from roadrisk.datamodules.video.public import PublicSource, not_listed
 from roadrisk.datamodules.video.records import Catalog, ListedWindow, Split, VideoRecord
@@ -116,9 +109,8 @@ class Cap(PublicSource):
                 files[video] = replace(paired.get(video, Files()), **{k: v for k, v in vars(own).items() if v})
             records = listed_records(path, split, files, self.fps or DADA_FPS)
             if strange := [video for video in records if video.digits != 3 or video.only_in_new_numbering]:
-                raise UserError(
-                    f"{path}: {strange[0]} is not one of MINI's videos. For all of CAP-DATA, use its sheet."
-                )
+                advice = "For all of CAP-DATA, use its sheet."
+                raise UserError(f"{path}: {strange[0]} is not one of MINI's videos. {advice}")
             if self.long_videos == "refuse":
                 counts = count_frames({video: files[video] for video in records if video in files})
                 records |= {v: replace(records[v], problem=TOO_LONG) for v, n in counts.items() if n > LONGEST_CUT}
@@ -130,16 +122,15 @@ class Cap(PublicSource):
         return Catalog(joined, OLD_DADA, frozenset({"DADA-2000"}), notes)
 
     def _sheet(self, download: Download, sheet: Path, seed: int) -> Catalog:
-        rows, files = read_sheet(sheet, 6), download.videos(digits=6)
-        problems = mismatches(count_frames(files), {video: row.frames for video, row in rows.items()})
+        rows, files = annotations.read_sheet(sheet, 6), download.videos(digits=6)
+        problems = annotations.mismatches(count_frames(files), {video: row.frames for video, row in rows.items()})
         records = []
         for video, row in sorted(rows.items()):
             fps = self.fps or next(rate for last, rate in RATES.items() if video.number <= last)
             record = row.record(video, files.get(video, Files()), sheet.parent / str(video), fps)
             if not self.whole_videos:
-                record = replace(
-                    record, windows=draw_windows(record, row, fps, np.random.default_rng([seed, video.number]))
-                )
+                rng = np.random.default_rng([seed, video.number])
+                record = replace(record, windows=draw_windows(record, row, fps, rng))
             records.append(replace(record, problem=problems.get(video)))
         notes = [] if self.fps else ["The sheet gives no frame rate: 10, 20 or 30 is taken from the video's number."]
         notes += not_listed(files.keys() - rows.keys(), "the sheet")

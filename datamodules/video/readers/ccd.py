@@ -37,9 +37,8 @@ def read_crashes(path: Path) -> dict[int, tuple[int, int, dict[str, str]]]:
 def read_splits(videos: Path) -> dict[tuple[str, int], Split]:
     """The official split, which lies among the features. Empty if those were not downloaded."""
     places = [found for folder in (videos.parent, videos) for found in reversed(entries(folder, "*_features"))]
-    place = next(
-        (p for p in (*places, videos, videos.parent) if entries(p, "train.txt") + entries(p, "test.txt")), None
-    )
+    places += [videos, videos.parent]
+    place = next((p for p in places if entries(p, "train.txt") + entries(p, "test.txt")), None)
     splits: dict[tuple[str, int], Split] = {}
     lists: dict[Split, Path] = {"train": inside(place, "train.txt"), "test": inside(place, "test.txt")} if place else {}
     for split, path in lists.items():
@@ -76,16 +75,14 @@ class Ccd(PublicSource):
         folders = {kind: inside(sheet.parent, kind) for kind in (CRASH, NORMAL)}
         files = {(kind, n): path for kind, folder in folders.items() for n, path in numbered_clips(folder).items()}
         official = bool(splits) and self.split == "official"
-        clips = (
-            set(splits) if official else {*splits, *((CRASH, n) for n in crashes), *(c for c in files if NORMAL in c)}
-        )
+        every = {*splits, *((CRASH, n) for n in crashes), *(clip for clip in files if NORMAL in clip)}
+        clips = set(splits) if official else every
 
         records = []
         for kind, number in sorted(clips):
             name, split = f"{kind}/{number:06d}", splits[kind, number] if official else None
-            record = VideoRecord(
-                name, files.get((kind, number), sheet.parent / f"{name}.mp4"), name, split=split, fps=fps
-            )
+            path = files.get((kind, number), sheet.parent / f"{name}.mp4")
+            record = VideoRecord(name, path, name, split=split, fps=fps)
             if kind == CRASH and number not in crashes:
                 record = replace(record, problem=f"no line in {SHEET}")
             elif kind == CRASH:
@@ -96,12 +93,9 @@ class Ccd(PublicSource):
                 record = replace(record, events=events, frames=FRAMES, group=group, source_video=video, tags=tags)
             records.append(record)
 
-        absent = "needs vgg16_features/train.txt and test.txt, which are not here"
-        why = (
-            absent
-            if self.split == "official"
-            else "shares those between training and test, and is for --protocol paper"
-        )
+        why = "shares those between training and test, and is for --protocol paper"
+        if self.split == "official":
+            why = "needs vgg16_features/train.txt and test.txt, which are not here"
         seeded = f"The split is seeded, by YouTube video. CCD's official one {why}."
         unused = not_listed([f"{kind}/{n:06d}" for kind, n in files.keys() - clips], "CCD's lists")
         origins, split_note = frozenset({"CCD", "BDD100K"}), _overlap(records) if official else seeded

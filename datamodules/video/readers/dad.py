@@ -31,11 +31,9 @@ class Dad(PublicSource):
                     records.append(VideoRecord(name, path, name, events, split=split, fps=fps, frames=frames))
         if not records:
             raise self.lacks("clips of DAD")
-        notes = [
-            f"DAD puts every accident at frame {ACCIDENT_FRAME}, which is {ACCIDENT_FRAME / fps:g} s at {fps:g} fps"
-            + (f", as papers assume (the footage has {TRUE_FPS:g})" if fps == CONVENTIONAL_FPS else "")
-            + ". The real one may come earlier."
-        ]
+        when = f"{ACCIDENT_FRAME / fps:g} s at {fps:g} fps"
+        when += f", as papers assume (the footage has {TRUE_FPS:g})" if fps == CONVENTIONAL_FPS else ""
+        notes = [f"DAD puts every accident at frame {ACCIDENT_FRAME}, which is {when}. The real one may come earlier."]
         if len(records) < PUBLISHED_CLIPS:
             notes.append(f"PARTIAL COPY: {len(records)} of DAD's {PUBLISHED_CLIPS} clips are here.")
         split_note = "DAD names no source videos, so clips of one drive may lie in different splits."

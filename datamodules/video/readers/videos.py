@@ -272,9 +272,8 @@ def draft_manifest(videos: Collection[Path], path: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     names = [(video.relative_to(folder) if video.is_relative_to(folder) else video).as_posix() for video in videos]
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        sheet = csv.DictWriter(
-            file, ["video", "collision_s", "onset_s", "group", *["fps"] * any(map(needs_rate, videos))]
-        )
+        columns = ["video", "collision_s", "onset_s", "group", *["fps"] * any(map(needs_rate, videos))]
+        sheet = csv.DictWriter(file, columns)
         sheet.writeheader()
         # A spreadsheet would run a name that starts like a formula.
         sheet.writerows({"video": name if name[0].isalnum() or name[0] == "/" else f"./{name}"} for name in names)
