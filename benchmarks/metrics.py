@@ -12,8 +12,8 @@ import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.targets import record
+from roadrisk.metrics.anticipation import Frames
 from roadrisk.metrics.anticipation_results import score_table
-from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.intervals import REPLICATES
 from roadrisk.metrics.published import published_metrics
 

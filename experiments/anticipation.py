@@ -14,8 +14,8 @@ from roadrisk.experiments.config import Config
 from roadrisk.experiments.outcome import Outcome
 from roadrisk.experiments.task import Task
 from roadrisk.experiments.tracking import Media
+from roadrisk.metrics.anticipation import Frames
 from roadrisk.metrics.anticipation_results import score_table
-from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.saliency import Stills
 from roadrisk.reports import anticipation_figures, anticipation_view, plotting
 from roadrisk.reports.clips import clips

@@ -22,8 +22,7 @@ from roadrisk.lightning_modules.anticipation.probing import makes_maps, reads_ah
 from roadrisk.lightning_modules.backbones.image import AT_ONCE
 from roadrisk.lightning_modules.base import Module
 from roadrisk.lightning_modules.devices import in_float32
-from roadrisk.metrics.anticipation import Anticipation, best_threshold, risk_loss
-from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.anticipation import Anticipation, Frames, best_threshold, risk_loss
 
 CPU_CHUNK, GPU_CHUNK = 64, 1024
 ADALEA_MARGIN_S = 0.25

@@ -87,12 +87,11 @@ def _poses(kind: str) -> tuple[Floats, ...]:
     for share, height, width, length, solid in BUILDS[kind]:
         levels, widths, lengths = np.array(solid).T
         across, along = np.outer(widths * width, ring[0]).ravel(), np.outer(lengths * length, ring[1]).ravel()
+        up = np.repeat(levels * height, len(ring[0]))
         for heading, likely in zip(HEADINGS, HEADING_SHARES, strict=True):
             cos, sin = np.cos(heading), np.sin(heading)
             priors.append([np.log(share * likely)])
-            points.append(
-                [across * cos + along * sin, np.repeat(levels * height, len(ring[0])), along * cos - across * sin]
-            )
+            points.append([across * cos + along * sin, up, along * cos - across * sin])
     return np.array(priors), *np.array(points, np.float32).transpose(1, 0, 2)[:, :, None]
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from roadrisk.core.arrays import Floats
 from roadrisk.metrics.intervals import bootstrap
-from roadrisk.metrics.layout import FORMAT, headline_split, nulls
+from roadrisk.metrics.layout import head, headline_split, nulls
 
 IS_FOUND = pl.col("found_object").is_not_null()
 ERROR = (pl.col("found_distance_m") / pl.col("distance_m") - 1).abs()
@@ -71,12 +71,7 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
     if len(groups) >= GROUPS_FOR_AN_INTERVAL:
         intervals = bootstrap(lambda weights: _figures(parts[split], weights[group_of]), len(groups))
     reasons = dict.fromkeys(WORDING, "no object is a road user")
-    return {
-        "format": FORMAT,
-        "split": split,
-        "val": None,
-        "test": None,
-        **figures,
+    return head(split, figures) | {
         "intervals": intervals,
         "controls": _controls(parts[split]),
         "undefined": {

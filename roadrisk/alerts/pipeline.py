@@ -56,9 +56,8 @@ class RoadUser:
             return self
         nearest = float(np.percentile(depths, NEAREST_PERCENTILE))
         distance = nearest + self.distance_m - self.nearest_m
-        return replace(
-            self, distance_m=distance, nearest_m=nearest, lateral_m=self.lateral_m * distance / self.distance_m
-        )
+        lateral = self.lateral_m * distance / self.distance_m
+        return replace(self, distance_m=distance, nearest_m=nearest, lateral_m=lateral)
 
     def plain(self) -> dict[str, Any]:
         return {

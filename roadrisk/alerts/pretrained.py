@@ -92,11 +92,9 @@ class Detector:
         config = read_config(flag, name)
         self.min_score = min_score
         self.prompted = type(config) in transformers.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
-        auto = (
-            transformers.AutoModelForZeroShotObjectDetection
-            if self.prompted
-            else transformers.AutoModelForObjectDetection
-        )
+        auto = transformers.AutoModelForObjectDetection
+        if self.prompted:
+            auto = transformers.AutoModelForZeroShotObjectDetection
         self.processor, self.model = load(auto, flag, name, device)
         self.kinds = {index: KINDS.get(label.lower()) for index, label in config.id2label.items()}
         if not (self.prompted or any(self.kinds.values())):
@@ -134,9 +132,8 @@ class Detector:
             found = self.processor.post_process_grounded_object_detection(outputs, inputs.input_ids, **settings)[0]
             kinds = self._likeliest_words(outputs.logits[0], inputs.input_ids[0])
         else:
-            found = self.processor.post_process_grounded_object_detection(
-                outputs, text_labels=prompt["text"], **settings
-            )[0]
+            settings["text_labels"] = prompt["text"]
+            found = self.processor.post_process_grounded_object_detection(outputs, **settings)[0]
             kinds = [PROMPTED[label] for label in found["text_labels"]]
         rows = zip(kinds, found["scores"].tolist(), found["boxes"].tolist(), strict=True)
         return [Detection(kind, score, tuple(box)) for kind, score, box in rows if kind]
@@ -185,12 +182,8 @@ def _resize_sam(processor: Any, model: Any, pixels: int) -> None:
 class Segmenter:
     def __init__(self, name: str, pixels: int | None, device: torch.device) -> None:
         self.processor, self.model = load(transformers.AutoModelForMaskGeneration, FLAG, name, device)
-        self.dtype = fast_dtype(device)
-        if (
-            pixels
-            and self.model.config.model_type in ("sam", "sam_hq")
-            and pixels < self.model.config.vision_config.image_size
-        ):
+        self.dtype, config = fast_dtype(device), self.model.config
+        if pixels and config.model_type in ("sam", "sam_hq") and pixels < config.vision_config.image_size:
             _resize_sam(self.processor, self.model, pixels)
 
     def __call__(self, frame: np.ndarray, boxes: Sequence[Box]) -> list[np.ndarray]:

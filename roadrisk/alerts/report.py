@@ -46,9 +46,8 @@ def view(metrics: dict[str, Any], rows: pl.DataFrame) -> GeoView:
     if (passed := figures["passed"]) is not None:
         stock = metrics["controls"]["stock_model"]["passed"]
         findings.append(f"{passed:.0%} of the alerts agree with their facts, and {stock:.0%} of the stock model's.")
-    scope = (
-        f"{split}: {', '.join(f'{count:,} {name[: -1 if count == 1 else None]}' for name, count in counts.items())}."
-    )
+    sizes = (f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in counts.items())
+    scope = f"{split}: {', '.join(sizes)}."
     if counts["groups"] < GROUPS_FOR_AN_INTERVAL:
         scope += " That is too few groups for intervals."
     examples = rows.drop_nulls("alert").unique("alert", keep="first", maintain_order=True).head(ALERTS_SHOWN).to_dicts()

@@ -37,8 +37,7 @@ def match(labelled: Sequence[Box], found: Sequence[Box]) -> dict[int, int]:
 
 def place(finder: Finder, frames: Sequence[Frame]) -> pl.DataFrame:
     """A row per label, with nulls where it was not found."""
-    labels: list[dict[str, Any]] = []
-    found = []
+    labels, found = [], []
     for frame in with_progress(frames, len(frames), "Finding road users"):
         picture = frame.load()
         users = finder.refine(picture, finder.find(picture, frame.camera))
@@ -46,11 +45,8 @@ def place(finder: Finder, frames: Sequence[Frame]) -> pl.DataFrame:
         for number in range(len(frame.labels)):
             labels.append(Example(frame, number).row())
             user = users[pairs[number]] if number in pairs else None
-            found.append(
-                (user.kind, user.distance_m, user.lateral_m, user.side, list(map(float, user.box)))
-                if user
-                else (None,) * len(FOUND)
-            )
+            where = user and (user.kind, user.distance_m, user.lateral_m, user.side, list(map(float, user.box)))
+            found.append(where or (None,) * len(FOUND))
     return pl.DataFrame(labels).hstack(pl.DataFrame(found, FOUND, orient="row"))
 
 

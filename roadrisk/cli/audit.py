@@ -35,7 +35,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add("data.cache_dir", type=Path | None, help="Video: where decoded frames are kept.")
     parser.add("videos", type=int, default=100, help="Video: at most this many test videos are scored again.")
     parser.add("by", type=str, default="", help="Further inputs to give results by, with commas between them.")
-    options, folder = parser.parse(argv, {}, ""), RunFolder(Path(str(name)).expanduser())
+    options, folder = parser.parse(argv), RunFolder(Path(str(name)).expanduser())
     check_range("--videos", options["videos"], 1, 10**6)
     out = folder_beside(folder, options["out"], "audit")
     by = [word.strip() for word in options["by"].split(",") if word.strip()]

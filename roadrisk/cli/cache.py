@@ -16,7 +16,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add("data.cache_dir", type=Path | None, help="Default: the user's cache folder.")
     parser.add("clear", action="store_true", help="Delete what roadrisk wrote there, unless a command is using it.")
     parser.add("json", action="store_true", help="Print JSON.")
-    options = parser.parse(argv, {}, "")
+    options = parser.parse(argv)
     folder = locate(given := options["data"]["cache_dir"])
     if given and not folder.is_dir():
         raise UserError(f"--data.cache_dir {given}: no such folder.")

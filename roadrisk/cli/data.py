@@ -78,12 +78,11 @@ def run(argv: Sequence[str]) -> None:
     if reader.task == "anticipation":
         parser.add("prepare", action="store_true", help="Check every video and build the frame cache.")
         parser.add("seed", type=int, default=0, help="Seed of the splits.")
-        parser.add(
-            "out", type=Path | None, help="For videos without a manifest: the CSV file, or its folder, to draft."
-        )
+        draft = "For videos without a manifest: the CSV file, or its folder, to draft."
+        parser.add("out", type=Path | None, help=draft)
     elif reader.task == "severity":
         parser.add("download", action="store_true", help="First fetch the publisher's files into --data.root.")
     parser.add_section("data", reader)
-    options = parser.parse(argv, {}, "")
+    options = parser.parse(argv)
     summary, text = SUMMARIES[reader.task](reader(**options["data"]), options)
     print(json.dumps(summary, indent=1) if options["json"] else text)

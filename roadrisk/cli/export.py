@@ -9,10 +9,8 @@ from roadrisk.cli.run_arguments import parse_for_model
 from roadrisk.inference.video.export import export
 from roadrisk.inference.video.predictor import VideoPredictor
 
-USAGE = "export RUN"
-
 
 def run(argv: Sequence[str]) -> None:
-    parser = Parser(USAGE, "Write one step of a video model as ONNX, with what a caller needs to feed it.")
-    folder, options = parse_for_model(parser, argv, USAGE, "onnx", video_only=True)
+    parser = Parser("export RUN", "Write one step of a video model as ONNX, with what a caller needs to feed it.")
+    folder, options = parse_for_model(parser, argv, "onnx", video_only=True)
     export(VideoPredictor(folder), options["out"])

@@ -14,6 +14,7 @@ from roadrisk.datamodules.source import Source, find_source
 from roadrisk.experiments.config import is_simulated
 
 HELP = {"-h", "--help"}
+FLAG = re.compile(r"--.*|-[^\d ][^ ]*", re.DOTALL)  # -1,0,1 is a value, and not a flag.
 MAX_SEED = 2**32 - 1
 MAX_VALUE, MAX_BRACKETS = 4096, 100
 SIMULATED = {"anticipation": "simulated", "severity": "simulated-table", "geo_context": "simulated-objects"}
@@ -57,14 +58,12 @@ def choose_data(
     reader = find_source(dataset)
     if reader.task != task:
         raise UserError(f"--dataset {dataset}: is data for {reader.task} models, and this one is for {task}.")
-    if dataset != (old or dataset):
+    if changed := dataset != (old or dataset):
         # An option of one name may mean something else, as stats19's `features` and a table's do.
         theirs, ours = ({field.name: field.type for field in fields(cls)} for cls in (find_source(str(old)), reader))
         data = {key: value for key, value in data.items() if key in ours and theirs.get(key, ours[key]) == ours[key]}
     root = given.get("data.root", data.get("root"))
-    if dataset != (old or dataset) or (
-        data.get("root") and Path(root).expanduser().resolve() != Path(data["root"]).resolve()
-    ):
+    if changed or (data.get("root") and Path(root).expanduser().resolve() != Path(data["root"]).resolve()):
         data = {key: value for key, value in data.items() if key not in reader.OF_THE_FOLDER}
     return dataset, reader, data
 
@@ -78,7 +77,7 @@ class Parser:
             exit_on_error=False,
             allow_abbrev=False,
         )
-        self.flags: list[str] = []
+        self.usage, self.flags = usage, list[str]()
         self.lists: dict[str, bool] = {}
 
     def add(self, name: str, **settings: Any) -> None:
@@ -97,14 +96,14 @@ class Parser:
         modes = Literal["offline", "online", "disabled"]
         self.add("wandb", type=modes, default="offline", help="Only `online` uploads anything.")
 
-    def parse(self, argv: Sequence[str], defaults: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    def parse(self, argv: Sequence[str], defaults: Mapping[str, Any] | None = None, origin: str = "") -> dict[str, Any]:
         """The flags on top of `defaults`, which came from the file `origin`."""
         for word in argv:
             flag = re.sub(r"^(trainer\.\w+)[.+].*", r"\1", word.partition("=")[0].removeprefix("--"))  # Of a class.
             if word.startswith("--") and word not in HELP and flag not in self.flags:
                 raise UserError(f"--{flag}: unknown option. {self._nearest(flag, '--')}")
         flat: dict[str, Any] = {}
-        for key, value in defaults.items():
+        for key, value in (defaults or {}).items():
             flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
         for key in flat:
             if key not in self.flags:
@@ -113,16 +112,13 @@ class Parser:
         argv, typed = _take_lists(argv, self.lists)
         for text in (*argv, *(value for value in flat.values() if isinstance(value, str))):
             if len(text) > MAX_VALUE or text.count("[") + text.count("{") > MAX_BRACKETS:  # Each is parsed as YAML.
-                raise UserError(
-                    f"{text[:40]}...: past the limit of {MAX_VALUE:,} characters and {MAX_BRACKETS} brackets."
-                )
+                limit = f"{MAX_VALUE:,} characters and {MAX_BRACKETS} brackets"
+                raise UserError(f"{text[:40]}...: past the limit of {limit}.")
         try:
             base = self.parser.parse_object(flat)
         except jsonargparse.ArgumentError as error:
             raise UserError(f"{origin}: {_brief(error, '')}") from error
-        self.parser.set_defaults(
-            {key: value if "class_path" in str(value) else base[key] for key, value in flat.items()}
-        )
+        self.parser.set_defaults({key: v if "class_path" in str(v) else base[key] for key, v in flat.items()})
         try:
             options = self.parser.parse_args(argv).as_dict()
         except jsonargparse.ArgumentError as error:
@@ -139,16 +135,18 @@ class Parser:
 
 def _take_lists(argv: Sequence[str], flags: Mapping[str, bool]) -> tuple[list[str], dict[str, str | None]]:
     """The other words, and the text of those flags. Words that follow one, as a shell splits them, are its items."""
-    parser = _Peek(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-    parser._negative_number_matcher = re.compile(r"-\d")  # -1,0,1 is a value, and not a flag.
-    for flag, adds in flags.items():
-        parser.add_argument(f"--{flag}", dest=flag, nargs="*", action="extend" if adds else "store")
-    apart = (word.split("=", 1) if word[2:].partition("=")[0] in flags else [word] for word in argv)
-    found, rest = parser.parse_known_args([word for words in apart for word in words])
+    rest: list[str] = []
+    items: dict[str, list[str]] = {}
+    words = rest  # Where the next word goes.
+    for word in argv:
+        flag, equals, value = word.removeprefix("--").partition("=")
+        if word.startswith("--") and flag in flags:
+            words = items[flag] = (items.get(flag, []) if flags[flag] else []) + ([value] if equals else [])
+        else:
+            words = rest if FLAG.fullmatch(word) else words
+            words.append(word)
     # A comma goes between two words, unless they are parts of one item, as in `{none:` `0}`.
-    texts = {
-        flag: re.sub(r"(?<=[,:\[{=])\0|\0(?=[\]},=])", " ", "\0".join(words)) for flag, words in vars(found).items()
-    }
+    texts = {flag: re.sub(r"(?<=[,:\[{=])\0|\0(?=[\]},=])", " ", "\0".join(words)) for flag, words in items.items()}
     return rest, {flag: None if text in ("", "null") else text.replace("\0", ",") for flag, text in texts.items()}
 
 

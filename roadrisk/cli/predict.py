@@ -50,5 +50,5 @@ def run(argv: Sequence[str]) -> None:
     parser.add("alerts", type=Literal["plain", "geo"], default="plain", help="geo names and places the road user.")
     parser.add("preview", type=bool, default=True, help="Write the small copies that the page plays.")
     parser.add_section("geo", GeoOptions)
-    folder, options = parse_for_model(parser, argv, USAGE, None, video_only=False)
+    folder, options = parse_for_model(parser, argv, None, video_only=False)
     (_videos if task_of(folder) == "anticipation" else _records)(folder, options)

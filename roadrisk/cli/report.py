@@ -32,7 +32,7 @@ def run(argv: Sequence[str]) -> None:
     parser = Parser(USAGE, "Compare runs, outputs of `roadrisk test` or sweeps with the first. They stay as they are.")
     parser.add_out()
     add_test_options(parser)
-    options = parser.parse(argv[len(paths) :], {}, "")
+    options = parser.parse(argv[len(paths) :])
 
     from roadrisk.analysis.comparison.report import publish
     from roadrisk.analysis.comparison.runs import gather

@@ -25,10 +25,10 @@ def folder_beside(run: RunFolder, out: Path | None, label: str) -> Path:
 
 
 def parse_for_run(
-    parser: Parser, argv: Sequence[str], usage: str, example: str, label: str
+    parser: Parser, argv: Sequence[str], example: str, label: str
 ) -> tuple[RunFolder, Config, Source, dict[str, Any]]:
     """The run, its options with the data flags on top, that data, and the command's own options with `out`."""
-    name, argv = subject(argv, usage, None)
+    name, argv = subject(argv, parser.usage, None)
     run = RunFolder(Path(name or "").expanduser())
     stored: dict[str, Any] = run.config() if name else {"data": {}, "dataset": example}
     dataset, reader, data = choose_data(find_source(stored["dataset"]).task, peek(argv, "dataset", "data.root"), stored)
@@ -44,18 +44,16 @@ def parse_for_run(
 
 
 def parse_for_model(
-    parser: Parser, argv: Sequence[str], usage: str, label: str | None, *, video_only: bool
+    parser: Parser, argv: Sequence[str], label: str | None, *, video_only: bool
 ) -> tuple[RunFolder, dict[str, Any]]:
     """The run, and the options with `out`, and `input` where the usage has one. Without a label, `out` is as given."""
-    name, argv = subject(argv, usage, "")
-    given, argv = subject(argv, usage, "") if "INPUT" in usage else (None, argv)
+    name, argv = subject(argv, parser.usage, "")
+    given, argv = subject(argv, parser.usage, "") if "INPUT" in parser.usage else (None, argv)
     if given is not None:
         parser.add("data.fps", type=float | None, help="Frame rate of folders of frames, and of bare streams.")
     parser.add_out()
-    options, run = parser.parse(argv, {}, ""), RunFolder(Path(str(name)).expanduser())
+    options, run = parser.parse(argv), RunFolder(Path(str(name)).expanduser())
     if task_of(run) != "anticipation" and video_only:
         raise UserError(f"{run.path}: is not a video model.")
-    return run, options | {
-        "input": given,
-        "out": folder_beside(run, options["out"], label) if label else options["out"],
-    }
+    out = folder_beside(run, options["out"], label) if label else options["out"]
+    return run, options | {"input": given, "out": out}

@@ -7,17 +7,15 @@ from roadrisk.cli import without_collections
 from roadrisk.cli.options import Parser, subject
 from roadrisk.core.errors import check_range
 
-USAGE = "score FILE"
-
 
 def run(argv: Sequence[str]) -> None:
-    name, argv = subject(argv, USAGE, "")
-    parser = Parser(USAGE, "Measure anyone's predictions as a run's are: a CSV, Parquet, Excel or .npz file.")
+    parser = Parser("score FILE", "Measure anyone's predictions as a run's are: a CSV, Parquet, Excel or .npz file.")
+    name, argv = subject(argv, parser.usage, "")
     parser.add_out()
     parser.add("fps", type=float | None, help="Video: scores per second, for arrays and columns that count frames.")
     parser.add("threshold", type=float | None, help="Video: the risk that is an alarm. Default: the file's own.")
     parser.add("classes", type=str | None, help="Severity: the classes from least to most severe, as 3,2,1.")
-    options = parser.parse(argv, {}, "")
+    options = parser.parse(argv)
     check_range("--fps", options["fps"], 0.1, 1000)
     check_range("--threshold", options["threshold"], 0, 1)
 

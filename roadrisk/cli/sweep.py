@@ -50,7 +50,7 @@ def run(argv: Sequence[str]) -> None:
     add_test_options(parser)
     parser.add_wandb()
     mine, axes, flags = (["--help"], [], {}) if HELP & set(argv) else _divide(argv, parser.flags)
-    options, sweep = parser.parse(mine, {}, ""), read_sweep(str(name))
+    options, sweep = parser.parse(mine), read_sweep(str(name))
     check_range("--seeds", sweep.seeds if options["seeds"] is None else options["seeds"], 1, MAX_SEEDS)
     grid = sweep.grid | read_grid(axes)
 

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from roadrisk.metrics import saliency
-from roadrisk.metrics.anticipation import Anticipation, best_threshold, video_controls
-from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.anticipation import Anticipation, Frames, best_threshold, video_controls
 from roadrisk.metrics.intervals import bootstrap, poisson
-from roadrisk.metrics.layout import FORMAT, headline_split, nulls
+from roadrisk.metrics.layout import head, headline_split, nulls
 from roadrisk.metrics.published import published_metrics
 
 
@@ -42,10 +41,6 @@ def _why_unpublished(name: str, frames: Frames) -> str:
     return "no frame after an accident" if name == "drive_ap" else "no alarm at the evaluator's thresholds"
 
 
-def _model(frames: Frames) -> Anticipation:
-    return Anticipation(frames, frames.column("risk"), frames.column("threshold"))
-
-
 def _fixed_thresholds(model: Anticipation) -> dict[str, dict[str, float | None]] | None:
     """Where the threshold moves: the figures if it stood still, at its mean or with the same recall.
 
@@ -57,9 +52,8 @@ def _fixed_thresholds(model: Anticipation) -> dict[str, dict[str, float | None]]
     if not rows.select((pl.col("threshold").std().over("fold") > 1e-9).any()).item():
         return None
     highest = pl.col("risk").filter("imminent").top_k(pl.col("found").sum()).min().fill_null(1.0)
-    fixed = rows.select(
-        fixed_at_its_mean=pl.col("threshold").mean().over("fold"), fixed_at_its_recall=highest.over("fold")
-    )
+    mean = pl.col("threshold").mean()
+    fixed = rows.select(fixed_at_its_mean=mean.over("fold"), fixed_at_its_recall=highest.over("fold"))
     return {name: nulls(Anticipation(frames, model.risk, fixed[name].to_numpy()).point()) for name in fixed.columns}
 
 
@@ -67,7 +61,7 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
     """Figures for both splits. Intervals, controls and the papers' metrics are those of the headline split."""
     split = headline_split(table)
     by_split = {name: Frames(rows) for (name,), rows in table.group_by("split")}
-    models = {name: _model(frames) for name, frames in by_split.items()}
+    models = {name: Anticipation(f, f.column("risk"), f.column("threshold")) for name, f in by_split.items()}
     points = {name: nulls(model.point()) for name, model in models.items()}
     frames, model = by_split[split], models[split]
     count, hours = model.false_alarms
@@ -86,11 +80,7 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
         for name in sorted(points)
     }
     undefined["paper"] = {k: _why_unpublished(k, frames) for k, v in published.items() if v is None}
-    return {
-        "format": FORMAT,
-        "split": split,
-        "test": points.get("test"),
-        "val": points.get("val"),
+    return head(split, points) | {
         "intervals": intervals,
         "controls": controls,
         **({"fixed_thresholds": fixed} if (fixed := _fixed_thresholds(model)) else {}),

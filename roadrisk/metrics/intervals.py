@@ -29,10 +29,8 @@ def bootstrap(figures: Figures, groups: int, seed: int = 0) -> dict[str, list[fl
     """Percentile intervals from redrawing whole groups. A draw that cannot define a figure is left out."""
     rng = np.random.default_rng(seed)
     shares = np.full(groups, 1 / groups)
-    draws = [
-        figures(rng.multinomial(groups, shares, AT_ONCE).T.astype(float, order="C"))
-        for _ in range(REPLICATES // AT_ONCE)
-    ]
+    counts = (rng.multinomial(groups, shares, AT_ONCE) for _ in range(REPLICATES // AT_ONCE))
+    draws = [figures(some.T.astype(float, order="C")) for some in counts]
     intervals: dict[str, list[float] | None] = {}
     for name in draws[0]:
         values = np.concatenate([draw[name] for draw in draws])

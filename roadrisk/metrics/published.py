@@ -7,7 +7,7 @@ sort and a cumulative sum here. A clip is a sample, and its accident is the firs
 import numpy as np
 
 from roadrisk.core.arrays import Floats, Mask
-from roadrisk.metrics.frames import Frames, running_max
+from roadrisk.metrics.anticipation import Frames, running_max
 from roadrisk.metrics.ranking import plain_curve
 
 DAD_SCALE_S = 5.0
@@ -61,9 +61,8 @@ class Clips:
         if not found.any():
             return dict.fromkeys(SWEPT, np.nan)
         with np.errstate(invalid="ignore"):
-            recall, precision, tta = _by_recall(
-                found[keep] / self.positive.sum(), found[keep] / flagged[keep], early[keep]
-            )
+            found, flagged, early = found[keep], flagged[keep], early[keep]
+            recall, precision, tta = _by_recall(found / self.positive.sum(), found / flagged, early)
         return {
             "ap": _trapezoids(recall, precision) if self.both_classes else np.nan,
             "mtta": float(tta.mean()),
@@ -122,6 +121,5 @@ def published_metrics(frames: Frames, risk: Floats) -> dict[str, float]:
         "drive": clips.drive(),
         "clip": {"auc": float(early_curve.auc()[0]), "ap": float(early_curve.ap()[0])},
     }
-    return {"auc": float(late_curve.auc()[0]), "tta_0.5": clips.tta(0.5), **clips.stepped(0.1)} | {
-        f"{source}_{name}": value for source, figures in others.items() for name, value in figures.items()
-    }
+    of_cap = {"auc": float(late_curve.auc()[0]), "tta_0.5": clips.tta(0.5), **clips.stepped(0.1)}
+    return of_cap | {f"{source}_{name}": value for source, figures in others.items() for name, value in figures.items()}

@@ -100,9 +100,8 @@ class Ranking:
             self.counts = [matrix.tocsr() for matrix in self.counts]
         single = weights.astype(np.float32)
         # A sparse array of one row gives its product without that axis.
-        positives, above, tied, per_stratum = (
-            np.asarray(matrix @ single, float).reshape(-1, weights.shape[1]) for matrix in self.counts
-        )
+        products = (np.asarray(matrix @ single, float).reshape(-1, weights.shape[1]) for matrix in self.counts)
+        positives, above, tied, per_stratum = products
         above += tied
         np.cumsum(above, axis=0, out=above)
         above -= tied

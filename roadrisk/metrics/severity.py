@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from roadrisk.core.arrays import Floats
 from roadrisk.metrics.intervals import bootstrap
-from roadrisk.metrics.layout import FORMAT, headline_split, nulls
+from roadrisk.metrics.layout import head, headline_split, nulls
 from roadrisk.metrics.ranking import Ranking, Scored, ratio
 
 CALIBRATION_BINS = 10
@@ -22,9 +22,8 @@ class Rows:
         table = table.sort("id")
         self.classes = [name[2:] for name in table.columns if name.startswith("p_")]
         self.probabilities: Floats = table.select(f"p_{name}" for name in self.classes).to_numpy()
-        self.label, self.predicted = (
-            table[c].cast(pl.Enum(self.classes)).to_physical().to_numpy().astype(int) for c in ("label", "predicted")
-        )
+        named = table["label", "predicted"].cast(pl.Enum(self.classes))
+        self.label, self.predicted = (column.to_physical().to_numpy().astype(int) for column in named)
         self.group = table["group"].rank("dense").to_numpy().astype(int) - 1
         self.groups = int(self.group.max()) + 1
 
@@ -51,9 +50,8 @@ class Severity:
         self.per_class, self.micro = [rank(index) for index in range(classes)], rank(slice(None))
         self.confusion = sums(rows.label * classes + predicted, classes**2)
         self.loss = sums(np.zeros_like(rows.label), 1, -np.log(probabilities[hot].clip(1e-15)))
-        self.gaps = [
-            sums(calibration_bins(p), CALIBRATION_BINS, p - y) for p, y in zip(probabilities.T, hot.T, strict=True)
-        ]
+        by_class = zip(probabilities.T, hot.T, strict=True)
+        self.gaps = [sums(calibration_bins(p), CALIBRATION_BINS, p - y) for p, y in by_class]
 
     def of_probabilities(self, weights: Floats) -> dict[str, Floats]:
         """The two headline figures alone."""
@@ -107,22 +105,14 @@ def _published(rows: Rows, probabilities: Floats) -> dict[str, float]:
     """The papers' table: of the likeliest class, averaged over classes, with 0 for one that is never said."""
     figures = Severity(rows, probabilities, probabilities.argmax(axis=1)).point()
     precision = float(np.mean(np.nan_to_num([figures[f"precision_{name}"] for name in rows.classes])))
-    return {
-        "accuracy": figures["accuracy"],
-        "precision": precision,
-        "recall": figures["balanced_accuracy"],
-        "f1": figures["macro_f1"],
-    }
+    recall, f1 = figures["balanced_accuracy"], figures["macro_f1"]
+    return {"accuracy": figures["accuracy"], "precision": precision, "recall": recall, "f1": f1}
 
 
 def _reasons(rows: Rows, figures: dict[str, float | None]) -> dict[str, str]:
     absent = [name for index, name in enumerate(rows.classes) if index not in rows.label]
-    lacking = f"no row of the class {', '.join(absent)}"
-    return {
-        k: "the model never says this class" if k.startswith("precision_") else lacking
-        for k, v in figures.items()
-        if v is None
-    }
+    lacking, unsaid = f"no row of the class {', '.join(absent)}", "the model never says this class"
+    return {k: unsaid if k.startswith("precision_") else lacking for k, v in figures.items() if v is None}
 
 
 def _intervals(model: Severity, groups: int, point: dict[str, float | None]) -> dict[str, list[float] | None]:
@@ -143,11 +133,7 @@ def score_table(table: pl.DataFrame) -> dict[str, Any]:
     counts = {name: np.bincount(r.label, minlength=len(r.classes)).tolist() for name, r in by_split.items()}
     published = nulls(_published(rows, rows.probabilities))
     majority = nulls(_published(rows, np.tile(np.array(counts[split]) / len(rows.label), (len(rows.label), 1))))
-    return {
-        "format": FORMAT,
-        "split": split,
-        "test": points.get("test"),
-        "val": points.get("val"),
+    return head(split, points) | {
         "intervals": _intervals(models[split], rows.groups, points[split]),
         "controls": {name: nulls(control.point()) for name, control in controls(rows).items()},
         "paper": published | {"controls": {"class_shares": majority}},

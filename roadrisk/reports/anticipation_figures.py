@@ -11,14 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from roadrisk.datamodules.video.clock import GAP_S
-from roadrisk.metrics.anticipation import video_controls
-from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.anticipation import Frames, video_controls
 from roadrisk.metrics.ranking import Curve, plain_curve
+from roadrisk.metrics.saliency import Stills
 from roadrisk.reports.plotting import BLUE, DARK, GREEN, GREY, ORANGE, RED, WIDTH, History, by_epoch, roc_points
 
 if TYPE_CHECKING:  # Scores without their videos are drawn without loading a decoder.
     from roadrisk.datamodules.video.corpus import Video
-    from roadrisk.metrics.saliency import Stills
 
 T = TypeVar("T")
 CONTROLS = (DARK, GREY, ORANGE, GREEN)

@@ -60,9 +60,8 @@ def view(metrics: dict[str, Any]) -> View:
     }
     gaze = [] if metrics[split]["kl"] is None else [tables["gaze"]]
     if fixed := metrics.get("fixed_thresholds"):
-        tables["thresholds"] = table(
-            metrics | {"controls": fixed}, "Moving threshold", {key: HEADLINE[key] for key in AT_THRESHOLD}
-        )
+        labels = {key: HEADLINE[key] for key in AT_THRESHOLD}
+        tables["thresholds"] = table(metrics | {"controls": fixed}, "Moving threshold", labels)
     moving = [tables["thresholds"]] if fixed else []
     brief = [tables["headline"], *moving, *gaze, table(metrics, "The papers' metrics", PAPER, paper=True)]
     return View("anticipation.html", _verdict(metrics), scope, tables, brief)

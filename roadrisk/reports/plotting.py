@@ -58,9 +58,8 @@ def by_epoch(history: History, panels: Mapping[str, Mapping[str, str]]) -> Figur
     rows = pl.DataFrame(history, infer_schema_length=None)
     panels = {title: lines for title, lines in panels.items() if set(lines) <= set(rows.columns)}
     figure = Figure((WIDTH, 3))
-    for axes, (title, lines) in zip(
-        figure.subplots(1, max(1, len(panels)), squeeze=False)[0], panels.items(), strict=False
-    ):
+    (grid,) = figure.subplots(1, max(1, len(panels)), squeeze=False)
+    for axes, (title, lines) in zip(grid, panels.items(), strict=False):
         for (fold,), part in rows.group_by("fold", maintain_order=True):
             for (column, label), colour in zip(lines.items(), (BLUE, ORANGE), strict=False):
                 axes.plot(part["epoch"], part[column], ".-", color=colour, label=label if fold == 1 else None)

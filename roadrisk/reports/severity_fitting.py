@@ -39,9 +39,8 @@ def grid(search: Mapping[str, Any]) -> Figure:
     """Fig. 7."""
     results = pl.DataFrame(search["results"], infer_schema_length=None).with_row_index("number", 1)
     chosen, figure = results.filter(**search["chosen"]), Figure((WIDTH, 3))
-    for axes, (column, title) in zip(
-        figure.subplots(1, 2), (("accuracy", "Accuracy"), ("log_loss", "Log loss")), strict=True
-    ):
+    left, right = figure.subplots(1, 2)
+    for axes, column, title in ((left, "accuracy", "Accuracy"), (right, "log_loss", "Log loss")):
         axes.plot(results["number"], results[column], ".-", color=BLUE, linewidth=0.5)
         axes.axvline(chosen["number"][0], linestyle=":", color=RED, label="chosen")
         axes.set(title=f"{title}, cross-validated", xlabel="combination")

@@ -52,6 +52,5 @@ def view(metrics: dict[str, Any]) -> View:
     few = f"fewer than {FEWEST_CASES} rows of a class" if min(classes.values()) < FEWEST_CASES else ""
     fitting = metrics["fitting"][0] if metrics.get("fitting") else {}
     kinds = by_kind(metrics.get("kinds", {}))
-    return SeverityView(
-        "severity.html", verdict(metrics, "auc", few), scope, tables, list(tables.values()), fitting, kinds
-    )
+    finding = verdict(metrics, "auc", few)
+    return SeverityView("severity.html", finding, scope, tables, list(tables.values()), fitting, kinds)

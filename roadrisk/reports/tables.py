@@ -38,16 +38,9 @@ def table(metrics: dict[str, Any], title: str, labels: dict[str, str], *, paper:
     controls = metrics["paper"]["controls"] if paper else metrics["controls"]
     rows = []
     for key, label in labels.items():
-        interval = None if paper else metrics["intervals"].get(key)
-        rows.append(
-            Row(
-                label,
-                number(metrics[section][key]),
-                " to ".join(map(number, interval or [])),
-                [number(control[key]) for control in controls.values()],
-                metrics["undefined"][section].get(key, ""),
-            )
-        )
+        interval = "" if paper else " to ".join(map(number, metrics["intervals"].get(key) or []))
+        beside, reason = [number(one[key]) for one in controls.values()], metrics["undefined"][section].get(key, "")
+        rows.append(Row(label, number(metrics[section][key]), interval, beside, reason))
     return Table(title, [name.replace("_", " ") for name in controls], rows)
 
 

@@ -179,6 +179,15 @@ def test_columns_are_listed_as_text_or_in_any_sequence(read):
         assert names(read(rows, drop=drop)) == ["speed", "age", "light", "belt"]
 
 
+def test_a_list_takes_negative_numbers_and_ends_at_the_next_flag(cli, tmp_path):
+    coded = ROWS.with_columns(pl.col("severity").replace_strict({"slight": -1, "serious": 0, "fatal": 1}))
+    path = save(coded, tmp_path / "my crashes.csv")
+    found = cli(
+        "data", "table", "--json", "--data.target=severity", "--data.classes", "-1,0", "1", f"--data.root={path}"
+    )
+    assert list(json.loads(found)["classes"]) == ["-1", "0", "1"]
+
+
 COARSE = export(2000).select(pl.col("speed") // 10, pl.col("age") // 5, "light", "belt", "severity")
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
-from roadrisk.analysis.explain.attribution import representative
+from roadrisk.analysis.explain.report import representative
 from roadrisk.datamodules.tabular.partition import split_rows
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing, screen, smote, strongest, unseen_in
 from roadrisk.datamodules.tabular.readers.simulated_table import RISK, SimulatedTable

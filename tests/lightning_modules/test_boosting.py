@@ -11,8 +11,7 @@ import xgboost
 from sklearn import decomposition, ensemble, linear_model, metrics, model_selection, naive_bayes, preprocessing
 from torch import nn
 
-from roadrisk.analysis.explain.attribution import attribute
-from roadrisk.analysis.explain.shapley import PermutationShap
+from roadrisk.analysis.explain.shapley import PermutationShap, attribute
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing, smote
 from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable

@@ -3,8 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from roadrisk.analysis.explain.attribution import attribute
-from roadrisk.analysis.explain.shapley import DeepShap
+from roadrisk.analysis.explain.shapley import DeepShap, attribute
 from roadrisk.datamodules.tabular.preprocessing import Preprocessing
 from roadrisk.datamodules.tabular.readers.simulated_table import SimulatedTable
 from roadrisk.datamodules.tabular.spec import TableSpec

@@ -6,9 +6,8 @@ import pytest
 from scipy.stats import chi2
 from sklearn.metrics import average_precision_score, f1_score, precision_score, recall_score, roc_auc_score
 
-from roadrisk.metrics.anticipation import Anticipation, best_threshold
+from roadrisk.metrics.anticipation import Anticipation, Frames, best_threshold
 from roadrisk.metrics.anticipation_results import score_table
-from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.intervals import bootstrap, poisson
 
 

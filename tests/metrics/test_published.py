@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.anticipation import Frames
 from roadrisk.metrics.published import published_metrics
 
 SWEPT = {"AP": "ap", "mTTA": "mtta", "TTA_R80": "tta_r80"}

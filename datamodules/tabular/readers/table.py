@@ -81,7 +81,7 @@ class Table(TableSource):
         records.notes.append(_grouping(records))
         outcome = sheet.find("--data.target", self.target)
         records.notes += guard(sheet.name, outcome, records, self._named(sheet, "drop"), self._named(sheet, "allow"))
-        schema["rows"] = identity.to_plain(_catalogue(records))
+        schema["rows"] = identity.to_plain(identity.catalogue(records))
         return replace(records, rows=records.rows.drop(identity.OWN_ID, identity.OTHERS))
 
     def read_like(self, schema: Mapping[str, Any]) -> Records:
@@ -108,7 +108,7 @@ class Table(TableSource):
     def fitted_on(self, records: Records, schema: Mapping[str, Any], seen: pl.Series) -> pl.Series:
         if "rows" not in schema:
             return super().fitted_on(records, schema, seen)
-        return identity.fitted_on(_catalogue(records), schema["rows"], seen, crashes=schema["crashes"])
+        return identity.fitted_on(identity.catalogue(records), schema["rows"], seen, crashes=schema["crashes"])
 
     def _sheet(self) -> Sheet:
         if self.root is None:
@@ -215,10 +215,6 @@ class Table(TableSource):
             pl.lit(identity.contents(pl.DataFrame(said)) if said else "").alias(identity.OTHERS),
         )
         return Records(rows, variables, tuple(schema["classes"]), "table", steps, notes + unread, schema=schema)
-
-
-def _catalogue(records: Records) -> pl.DataFrame:
-    return identity.catalogue(records.rows, [variable.name for variable in records.variables])
 
 
 def _grouping(records: Records) -> str:

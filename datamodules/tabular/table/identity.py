@@ -13,6 +13,7 @@ import polars as pl
 
 from roadrisk.core.errors import UserError
 from roadrisk.datamodules.sheets import column_name, key
+from roadrisk.datamodules.tabular.records import Records
 from roadrisk.datamodules.tabular.table.cells import Cells, Sheet, factorise
 from roadrisk.datamodules.tabular.table.inputs import has_unit, is_dated
 
@@ -186,8 +187,9 @@ def contents(rows: pl.DataFrame) -> pl.Series:
     return pl.Series("content", mixed >> np.uint64(16)).cast(pl.String)
 
 
-def catalogue(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def catalogue(records: Records) -> pl.DataFrame:
     """What tells each row from another table's. `name` is its crash's id or else its own, and may be empty."""
+    rows, names = records.rows, [variable.name for variable in records.variables]
     name = pl.when(pl.col("group").str.starts_with(UNNAMED)).then(OWN_ID).otherwise("group")
     listed = rows.select("group", "year", "label", name=name, others=OTHERS, content=contents(rows[names]))
     return listed.cast(pl.String).fill_null("")

@@ -29,13 +29,6 @@ CUTS = (1 / 3, 2 / 3)
 CHANCE = 0.5
 SAME_LOGIT = 1e-3  # Above float32's rounding, which depends on how many frames are encoded together.
 SAMPLES_CUT = 10
-CHANGED = {
-    "frozen": "each video frozen at its first frame",
-    "blanked": "grey frames",
-    "shuffled": "the frames in random order",
-    "text": "the sentence withheld",
-    "gaze": "the gaze withheld",
-}
 SHORTCUTS = {
     "frozen": "Most of the result needs nothing to happen: the look of a scene or a camera may tell its class.",
     "blanked": "Most of the result comes from elsewhere: a clock, or a sentence or gaze that the model is given.",
@@ -65,12 +58,13 @@ def _shuffled(module: AnticipationModule, batch: ScoringBatch) -> list[Tensor]:
     return [risk[order.argsort()][start:stop] for start, stop in batch.spans]
 
 
-CHANGES: dict[str, Callable[[AnticipationModule, ScoringBatch], list[Tensor]]] = {
-    "frozen": _frozen,
-    "blanked": lambda m, batch: _score(m, replace(batch, frames=torch.full_like(batch.frames, STILL))).risks,
-    "shuffled": _shuffled,
-    "text": lambda m, batch: _score(m, replace(batch, sentence="")).risks,
-    "gaze": lambda m, batch: _score(m, replace(batch, given_gaze=None)).risks,
+# Each change in words, and the risks that it gives.
+CHANGES: dict[str, tuple[str, Callable[[AnticipationModule, ScoringBatch], list[Tensor]]]] = {
+    "frozen": ("each video frozen at its first frame", _frozen),
+    "blanked": ("grey frames", lambda m, b: _score(m, replace(b, frames=torch.full_like(b.frames, STILL))).risks),
+    "shuffled": ("the frames in random order", _shuffled),
+    "text": ("the sentence withheld", lambda m, b: _score(m, replace(b, sentence="")).risks),
+    "gaze": ("the gaze withheld", lambda m, b: _score(m, replace(b, given_gaze=None)).risks),
 }
 
 
@@ -79,7 +73,7 @@ def rescore(module: AnticipationModule, data: ScoringSet, split: str, changes: l
     parts = []
     for index in with_progress(range(len(data)), len(data), label):
         batch = data[index]
-        changed = {name: CHANGES[name](module, batch) for name in changes}
+        changed = {name: risks(module, batch) for name, (_, risks) in CHANGES.items() if name in changes}
         for number, rows in enumerate(module.sample_rows(batch, _score(module, batch))):
             parts.append(rows.with_columns(**{n: risks[number][-len(rows) :].numpy() for n, risks in changed.items()}))
     return pl.concat(parts).with_columns(split=pl.lit(split)).fill_nan(None)
@@ -109,7 +103,7 @@ class Changes:
         self.table, self.model = table, _measured(table, "risk")
 
     def finding(self, name: str) -> Finding:
-        model, changed, key = self.model, _measured(self.table, name), self.model.key
+        model, changed, key, words = self.model, _measured(self.table, name), self.model.key, CHANGES[name][0]
         if model.point[key] is None:
             raise UserError("the videos that were scored again lack accidents or normal driving.")
         drop = model.less(changed.draws[key]) if model.enough else None
@@ -118,9 +112,9 @@ class Changes:
             {"input": label, "videos": some.counts["videos"], key: some.point[key], "interval": some.interval}
             | some.point
             | {"drop": gap and gap.mean, "its_interval": gap and [gap.low, gap.high]}
-            for label, some, gap in (("as it is", model, None), (CHANGED[name], changed, drop))
+            for label, some, gap in (("as it is", model, None), (words, changed, drop))
         )
-        figures = f"With {CHANGED[name]}, {key} is {second[key]:.3f}, against {first[key]:.3f}."
+        figures = f"With {words}, {key} is {second[key]:.3f}, against {first[key]:.3f}."
         return Finding(status, answer.format(figures), [first, second])
 
     def _verdict(self, name: str, changed: Measured, worse: bool) -> tuple[Status, str]:

@@ -13,9 +13,8 @@ from roadrisk.core.arrays import Floats
 from roadrisk.core.console import with_progress
 from roadrisk.core.errors import UserError
 from roadrisk.metrics import severity
-from roadrisk.metrics.anticipation import Anticipation, video_controls
+from roadrisk.metrics.anticipation import Anticipation, Frames, video_controls
 from roadrisk.metrics.anticipation_results import count_frames
-from roadrisk.metrics.frames import Frames
 from roadrisk.metrics.intervals import FEWEST_CASES, LEVEL, Difference, Figures, holm, paired_test, redraw
 from roadrisk.metrics.layout import nulls
 from roadrisk.reports.anticipation_view import headline
@@ -62,11 +61,6 @@ class Measured:
     def enough(self) -> bool:
         return self.cases[self.key] >= FEWEST_CASES and self.point[self.key] is not None
 
-    def need_enough(self) -> None:
-        if not self.enough:
-            what = "an accident beside normal driving" if "risk" in self.table.columns else "the rarest class"
-            raise UserError(f"fewer than {FEWEST_CASES} of the groups that were tested have {what}.")
-
     @cached_property
     def point(self) -> dict[str, float | None]:
         figures = self.figures(np.ones((len(self.groups), 1)))
@@ -93,7 +87,9 @@ class Measured:
 
 def beats_controls(model: Measured) -> Finding:
     """It must beat all of them, so the intervals need no correction for their number."""
-    model.need_enough()
+    if not model.enough:
+        what = "an accident beside normal driving" if "risk" in model.table.columns else "the rarest class"
+        raise UserError(f"fewer than {FEWEST_CASES} of the groups that were tested have {what}.")
     evidence, unbeaten = [], {key: list[str]() for key in model.keys}
     draws = {name: model.redrawn(figures) for name, figures in model.controls().items()}
     for key in model.keys:

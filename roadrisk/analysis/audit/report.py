@@ -103,13 +103,8 @@ def audit_run(run: Audited, out: Path, most_videos: int) -> None:
         for name, f in found.items()
     ]
     summary = _summary(findings)
-    RunFolder(out).write_all(
-        {
-            "audit.json": {"format": FORMAT, "summary": summary, "findings": findings, "provenance": about},
-            "report.html": page.render(
-                "analysis/audit/report.html", pictures, about=about, summary=summary, shown=view(findings)
-            ),
-        }
-    )
+    audit = {"format": FORMAT, "summary": summary, "findings": findings, "provenance": about}
+    html = page.render("analysis/audit/report.html", pictures, about=about, summary=summary, shown=view(findings))
+    RunFolder(out).write_all({"audit.json": audit, "report.html": html})
     show(findings, about["notes"])
     say(f"Report: {out / 'report.html'}")

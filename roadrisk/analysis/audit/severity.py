@@ -152,9 +152,8 @@ def smote_first(records: Records, variables: Sequence[Variable]) -> Finding:
     )
     if leaky["auc"] - honest["auc"] < INFLATED:
         return Finding("clear", f"Much the same. {answer}", evidence)
-    return Finding(
-        "info", f"Too much. {answer} This run did not do that. Do not compare it with such figures.", evidence
-    )
+    advice = "This run did not do that. Do not compare it with such figures."
+    return Finding("info", f"Too much. {answer} {advice}", evidence)
 
 
 class TableChecks:

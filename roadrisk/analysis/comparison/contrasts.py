@@ -46,6 +46,7 @@ TESTABLE = {
     "severity": [*HEADLINE["severity"], "quadratic_kappa", "worst_in_riskiest_tenth", *OF_THE_LIKELIEST],
 }
 LOWER_IS_BETTER = ("log_loss", "calibration_error", "kl")
+TOO_FEW = "Fewer than {} test groups have {}, which shows nothing either way."
 # The starts of figures whose names a run decides.
 OPEN_ENDED = ("paper.", "cost.", "auc_", "precision_", "recall_")
 
@@ -135,9 +136,7 @@ def contrasts(study: Study) -> list[Contrast]:
                 continue
             if (cases := min(run.cases(metric) for run, _ in pairs[label])) < FEWEST_CASES:
                 what = "an accident to score" if study.task == "anticipation" else "the rarest class"
-                contrast.obstacle = (
-                    f"Fewer than {FEWEST_CASES} test groups have {what}, which shows nothing either way."
-                )
+                contrast.obstacle = TOO_FEW.format(FEWEST_CASES, what)
                 continue
             ours, theirs = (np.stack([draws[pair[side]][metric] for pair in pairs[label]]) for side in (0, 1))
             contrast.difference = paired_test(ours, theirs, cases)

@@ -18,8 +18,7 @@ from roadrisk.core.arrays import Floats
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.config import as_text, decisive
 from roadrisk.experiments.run_folder import RunFolder
-from roadrisk.metrics.anticipation import Anticipation
-from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.anticipation import Anticipation, Frames
 from roadrisk.metrics.layout import FORMAT
 from roadrisk.metrics.severity import Rows, Severity
 
@@ -70,12 +69,8 @@ class Run:
     def truth(self) -> pl.DataFrame:
         """The test data without the scores."""
         key, labels = IDENTITY[self.task]
-        return (
-            self._predictions.select(*key, *labels, "group")
-            .with_columns(pl.col(pl.Float64).round(4))
-            .sort(key)
-            .collect()
-        )
+        rows = self._predictions.select(*key, *labels, "group")
+        return rows.with_columns(pl.col(pl.Float64).round(4)).sort(key).collect()
 
     @cached_property
     def groups(self) -> pl.Series:
@@ -127,12 +122,8 @@ def why_unpaired(run: Run, other: Run) -> str:
         cause = f"the same {unit} are in other groups"
         if len(changed):
             cause = f"{len(changed):,} of their {len(ours):,} {unit} have other labels, such as {changed[key[0]][0]}"
-    options = [option.options | {"seed": option.seed} for option in (run, other)]
-    keys = [
-        k
-        for k, v in options[0].items()
-        if not k.startswith(("model.", "trainer.", "arch")) and options[1].get(k, v) != v
-    ]
+    own, others = (one.options | {"seed": one.seed} for one in (run, other))
+    keys = [k for k, v in own.items() if not k.startswith(("model.", "trainer.", "arch")) and others.get(k, v) != v]
     return f"{run.path} and {other.path}: {cause}." + (f" They differ in {', '.join(keys[:6])}." if keys else "")
 
 

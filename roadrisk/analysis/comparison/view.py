@@ -77,9 +77,7 @@ def _paper_grid(study: Study, table: PaperTable, quoting: bool) -> Grid:
     grid.header += [f"{name} (quoted)" for name in table.columns]
     blank = [""] * len(table.columns)
     grid.rows = [row + table.quoted.get(row[0], blank) for row in grid.rows]
-    rivals = [
-        [f"{name} (quoted)", "", *blank, *row] for name, row in table.quoted.items() if name not in study.variants
-    ]
+    rivals = [[f"{name} (quoted)", "", *blank, *q] for name, q in table.quoted.items() if name not in study.variants]
     grid.asides = [*rivals, *(row + blank for row in grid.asides)]
     return grid
 

@@ -13,6 +13,7 @@ with the inputs' changes add up to the output's.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from roadrisk.core.console import with_progress
+from roadrisk.lightning_modules.severity.base import SeverityModule
+
+NAMES = {"deep": "DeepSHAP", "permutation": "permutation SHAP"}
+ROUNDING = 1e-4  # Of a probability. A smaller change is float32's noise.
 TINY = 1e-7
 ELEMENTWISE = {F.relu, F.hardswish, F.hardsigmoid, F.gelu, Tensor.sigmoid, Tensor.tanh, Tensor.sqrt, Tensor.clamp}
 PRODUCTS = {
@@ -92,9 +98,8 @@ class Rules(TorchFunctionMode):
         self, x: Tensor, heads: int, qkv_w: Tensor, qkv_b: Tensor, out_w: Tensor, out_b: Tensor
     ) -> Tensor:
         """On tokens (L, N, width), as torch's function has them."""
-        q, k, v = (
-            part.unflatten(-1, (heads, -1)).permute(1, 2, 0, 3) for part in F.linear(x, qkv_w, qkv_b).chunk(3, -1)
-        )
+        parts = F.linear(x, qkv_w, qkv_b).chunk(3, -1)
+        q, k, v = (part.unflatten(-1, (heads, -1)).permute(1, 2, 0, 3) for part in parts)
         weights = self.softmax(self.product(torch.matmul, q, k.transpose(-1, -2)) * q.shape[-1] ** -0.5)
         return F.linear(self.product(torch.matmul, weights, v).permute(2, 0, 1, 3).flatten(2), out_w, out_b)
 
@@ -144,3 +149,36 @@ class PermutationShap:
         bits = rows.view(f"u{rows.itemsize}")  # By which NaN equals NaN.
         new = np.append(True, (bits[1:] != bits[:-1]).any(axis=1))
         return self.model(rows[new])[new.cumsum() - 1].reshape(*paths.shape[:2], -1).sum(axis=0)
+
+
+@dataclass
+class Attributions:
+    values: np.ndarray  # (rows, variables, classes)
+    probabilities: np.ndarray  # (rows, classes)
+    base: np.ndarray  # (classes,): the background's mean
+
+    @property
+    def miss(self) -> float:
+        """How far the worst row's attributions are from adding up, as a share of its change in output."""
+        change = self.probabilities - self.base
+        error = np.abs(self.values.sum(axis=1) - change).sum(axis=1)
+        return float((error / np.maximum(np.abs(change).sum(axis=1), ROUNDING)).max())
+
+
+def _deep(module: SeverityModule, background: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    # Large images take the background in parts, which bounds each backward pass but not the records.
+    parts = torch.tensor(background, device=module.device).split(max(1, module.pass_rows // 4))
+    explainers = [(DeepShap(module, part), len(part) / len(background)) for part in parts]
+
+    def explain(row: np.ndarray) -> np.ndarray:
+        x = torch.tensor(row, device=module.device)
+        return torch.stack([explainer(x) * share for explainer, share in explainers]).sum(dim=0).cpu().numpy()
+
+    return explain
+
+
+def attribute(module: SeverityModule, x: np.ndarray, background: np.ndarray, method: str, seed: int) -> Attributions:
+    explain = _deep(module, background) if method == "deep" else PermutationShap(module.score, background, seed)
+    with module.threads():
+        values = np.stack(list(with_progress(map(explain, x), len(x), NAMES[method])))
+    return Attributions(values, module.score(x), module.score(background).mean(axis=0))

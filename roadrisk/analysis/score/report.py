@@ -12,8 +12,7 @@ from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 from roadrisk.experiments.run_folder import RunFolder
 from roadrisk.metrics import anticipation_results, severity
-from roadrisk.metrics.anticipation import best_threshold
-from roadrisk.metrics.frames import Frames
+from roadrisk.metrics.anticipation import Frames, best_threshold
 from roadrisk.reports import anticipation_figures, anticipation_view, page, plotting, severity_figures, severity_view
 from roadrisk.reports.tables import View
 from roadrisk.reports.terminal import show
@@ -37,9 +36,8 @@ def write_results(table: pl.DataFrame, about: dict[str, Any], folder: RunFolder)
         metrics, view, figures = _measure(table)
         pictures = plotting.as_png(figures, about)
     html = page.render(view.template, pictures, about=about, view=view)
-    folder.write_all(
-        {"predictions.parquet": table, "metrics.json": metrics | {"provenance": about}, "report.html": html}
-    )
+    stored = metrics | {"provenance": about}
+    folder.write_all({"predictions.parquet": table, "metrics.json": stored, "report.html": html})
     return metrics, view
 
 

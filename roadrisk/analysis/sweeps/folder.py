@@ -22,14 +22,8 @@ FORMAT = 1
 MANIFEST, LOCK = "sweep.json", ".sweep.lock"
 RESULTS = ("predictions.parquet", "metrics.json", "report.html")
 # Besides the files of OWN, what a run that was cut off can have written.
-LEFT_OVER = (
-    ".lock",
-    "**/.*.partial",
-    "checkpoints/**/best.ckpt",
-    "checkpoints/**/last.ckpt",
-    "wandb/*run-*",
-    "wandb/debug*.log",
-)
+CHECKPOINTS = ("checkpoints/**/best.ckpt", "checkpoints/**/last.ckpt")
+LEFT_OVER = (".lock", "**/.*.partial", *CHECKPOINTS, "wandb/*run-*", "wandb/debug*.log")
 
 
 def finished(run: Path) -> bool:
@@ -82,17 +76,14 @@ class SweepFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / LOCK, blocking=False)
         try:
-            lock.acquire()
+            lock = FileLock(self.path / LOCK, blocking=False).acquire()
         except Timeout as error:
             raise UserError(f"{self.path}: another sweep is at work in it.") from error
-        try:
+        with lock:
             if (self.path / MANIFEST).exists():
                 self.load()
             yield
-        finally:
-            lock.release()
 
     def _difference(self, label: str, new: Mapping[str, Any] | None) -> str:
         old = self.manifest["variants"][label]

@@ -27,12 +27,8 @@ GROUP = "WANDB_RUN_GROUP"
 def _content(data: Any) -> str:
     if data.SOURCE.task == "severity":
         return data.records.rows.sort("id").write_csv()
-    return as_text(
-        sorted(
-            (v.record.name, v.digest, v.record.text, repr(v.record.parts or v.record.events))
-            for v in data.corpus.videos
-        )
-    )
+    videos = ((video.record, video.digest) for video in data.corpus.videos)
+    return as_text(sorted((r.name, digest, r.text, repr(r.parts or r.events)) for r, digest in videos))
 
 
 def check(configs: Mapping[str, Config], seeds: Sequence[int]) -> dict[str, str]:

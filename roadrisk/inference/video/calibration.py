@@ -57,13 +57,10 @@ def _check_enough(hours: float, rate: float) -> None:
 
 
 def _listed_hours(videos: list[Footage]) -> float:
-    seconds = 0.0
-    for footage in videos:
-        try:
-            seconds += measure(footage.path, footage.decoder().fps).seconds
-        except BadVideo:
-            return np.inf  # Scoring says what is wrong with it.
-    return seconds / 3600
+    try:
+        return sum(measure(footage.path, footage.decoder().fps).seconds for footage in videos) / 3600
+    except BadVideo:
+        return np.inf  # Scoring says what is wrong with it.
 
 
 def lowest_threshold(levels: pl.DataFrame, period_s: float, allowed: int) -> tuple[float, int]:
@@ -126,10 +123,8 @@ def calibrate(predictor: VideoPredictor, videos: list[Footage], rate: float, out
 
     scored = list(predictor.each(videos, score))
     digests, seen = [digest_of(footage.path) for footage in scored], set(predictor.modules[0].seen.names)
-    unseen, period_s = (
-        [f for f, digest in zip(scored, digests, strict=True) if digest not in seen],
-        1 / step.frames.rate,
-    )
+    unseen = [footage for footage, digest in zip(scored, digests, strict=True) if digest not in seen]
+    period_s = 1 / step.frames.rate
     if known := len(scored) - len(unseen):  # They would give too low a threshold.
         enough = sum(len(footage.scores) for footage in unseen) * period_s / 3600 * rate >= 1
         so = "they are left out" if enough else "new ones may raise more alarms. The others are too short alone"
@@ -145,9 +140,8 @@ def calibrate(predictor: VideoPredictor, videos: list[Footage], rate: float, out
     )
     low, high = poisson(alarms, hours)
     if hours * rate < ENOUGH_ALARMS:
-        predictor.notes.append(
-            f"TOO LITTLE FOOTAGE to be sure of {rate:g} per hour: that takes about {_length(ENOUGH_ALARMS / rate)}."
-        )
+        needed = _length(ENOUGH_ALARMS / rate)
+        predictor.notes.append(f"TOO LITTLE FOOTAGE to be sure of {rate:g} per hour: that takes about {needed}.")
     facts = {"false_alarms_per_hour": rate, "hours": round(hours, 4), "alarms": alarms, "threshold": threshold}
     facts |= {"at_least_per_hour": round(low, 2), "at_most_per_hour": round(high, 2)}
 

@@ -89,9 +89,8 @@ def export(predictor: VideoPredictor, out: Path) -> None:
 
     step = Step(predictor.modules, maps=True).cpu().eval()
     size, generator = step.frames.size, torch.Generator().manual_seed(0)
-    blocks = torch.randint(
-        0, 256, (step.frames.window + 3, 8, 8, step.frames.shape[2]), dtype=torch.uint8, generator=generator
-    )
+    shape = step.frames.window + 3, 8, 8, step.frames.shape[2]
+    blocks = torch.randint(0, 256, shape, dtype=torch.uint8, generator=generator)
     frames = blocks.repeat_interleave(size // 8, dim=1).repeat_interleave(size // 8, dim=2)
     say("Converting the model.")
     model = _convert(step, frames[:1])

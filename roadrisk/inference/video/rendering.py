@@ -20,14 +20,8 @@ RENDER = {"preset": "veryfast", "crf": "22", "thread_type": "frame"}
 PANEL_PX, CURVE_S = 130, 10
 OUTLINE_S, BANNER_AFTER_S = 0.4, 1.0  # An outline is of the event's first frame, and soon no longer fits.
 FONT = cv2.FONT_HERSHEY_DUPLEX
-WHITE, GREY, BLUE, RED, YELLOW, DARK = (
-    (255,) * 3,
-    (160,) * 3,
-    (90, 160, 255),
-    (215, 45, 45),
-    (255, 220, 0),
-    (24, 28, 36),
-)
+WHITE, GREY, DARK = (255, 255, 255), (160, 160, 160), (24, 28, 36)
+BLUE, RED, YELLOW = (90, 160, 255), (215, 45, 45), (255, 220, 0)
 
 
 def _fitted(image: Image, pixel_aspect: float, low: int, high: int) -> tuple[int, int]:

@@ -37,6 +37,7 @@ FOUND = ("seconds", "recorded_s", "remarks", "copies")
 
 CURVE_POINTS = 1500
 LISTED = 10
+OF_AN_ALERT = ("start_s", "end_s", "peak_risk", "text")  # What the page shows.
 SAVING_SHARE = 0.02  # Of the time, at most, goes into writing the scores so far.
 
 
@@ -76,11 +77,8 @@ class Progress:
         """Remove the partial files, and the copies of videos that have changed or gone since."""
         wanted = {name for footage in done for name in footage.copies.values()}
         stale = {name for kept in self.kept.values() for name in kept["copies"].values()} - wanted
-        for path in [
-            *(self.out / name for name in stale),
-            *self.out.glob("*.partial.*"),
-            *self.out.glob("*/.*.partial"),
-        ]:
+        unfinished = [*self.out.glob("*.partial.*"), *self.out.glob("*/.*.partial")]
+        for path in [*(self.out / name for name in stale), *unfinished]:
             path.unlink(missing_ok=True)
         self.kept = {}
 
@@ -124,17 +122,14 @@ def _for_page(footage: Footage) -> dict[str, Any]:
     """A long curve is thinned to the highest score of each stretch."""
     stretch = pl.int_range(pl.len()) // -(-len(footage.scores) // CURVE_POINTS)
     step = pl.col("time_s").diff()
-    points = footage.scores.with_columns(gaps=(step > 1.5 * step.min()).fill_null(False).cum_sum()).filter(
-        (pl.int_range(pl.len()) == pl.col("risk").arg_max()).over(stretch)
-    )
+    points = footage.scores.with_columns(gaps=(step > 1.5 * step.min()).fill_null(False).cum_sum())
+    points = points.filter((pl.int_range(pl.len()) == pl.col("risk").arg_max()).over(stretch))
     return {
         "name": footage.name,
         "seconds": footage.seconds,
         "peak": footage.scores["risk"].max(),
         "curve": points.select(pl.col("time_s", "risk", "threshold").round(3), "gaps").rows(),
-        "alerts": [
-            {key: alert.plain()[key] for key in ("start_s", "end_s", "peak_risk", "text")} for alert in footage.alerts
-        ],
+        "alerts": [{key: alert.plain()[key] for key in OF_AN_ALERT} for alert in footage.alerts],
         **footage.copies,
     }
 

@@ -15,22 +15,10 @@ from roadrisk.core.console import with_progress
 from roadrisk.core.errors import UserError, check_range, suggest
 from roadrisk.core.files import read_text
 
-KINDS = {
-    "car": "car",
-    "van": "car",
-    "truck": "truck",
-    "pedestrian": "pedestrian",
-    "person_sitting": "pedestrian",
-    "person": "pedestrian",
-    "cyclist": "cyclist",
-    "tram": "tram",
-    "misc": OTHER,
-    # KITTI has none of these, but other data in its format has.
-    "bus": "bus",
-    "motorcyclist": "motorcyclist",
-    "motorcycle": "motorcycle",
-    "bicycle": "bicycle",
-}
+KINDS = {kind: kind for kind in ("car", "truck", "pedestrian", "cyclist", "tram")}
+KINDS |= {"van": "car", "person_sitting": "pedestrian", "person": "pedestrian", "misc": OTHER}
+# KITTI has none of these, but other data in its format has.
+KINDS |= {kind: kind for kind in ("bus", "motorcyclist", "motorcycle", "bicycle")}
 LABEL_NUMBERS = 14
 MAX_FILE_MB = 1
 PICTURES = (".png", ".jpg", ".jpeg")
