@@ -16,18 +16,15 @@ from PIL import Image
 
 from roadrisk.alerts.boxes import Detection
 from roadrisk.alerts.data.readers.kitti import Kitti
-from roadrisk.alerts.language import MOST_TOKENS
-from roadrisk.alerts.loading import choose_device
+from roadrisk.alerts.language import MOST_TOKENS, Facts
 from roadrisk.alerts.metrics import point
 from roadrisk.alerts.options import GeoOptions
-from roadrisk.alerts.pipeline import GeoContext
-from roadrisk.alerts.placing import place
-from roadrisk.alerts.road_users import Finder
-from roadrisk.alerts.sentences import Facts
+from roadrisk.alerts.pipeline import Finder, GeoContext
+from roadrisk.alerts.pretrained import choose_device
+from roadrisk.alerts.task import place
 from roadrisk.cli.options import Parser
 from roadrisk.core.errors import UserError
-from roadrisk.datamodules.video.simulator.camera import render
-from roadrisk.datamodules.video.simulator.scenes import make_scene
+from roadrisk.datamodules.video.simulator import make_scene, render
 
 # The detector finds nothing in a drawing, so both sides go on with these boxes.
 BOXES = [(left, 330.0, left + 160, 450.0) for left in (100.0, 330.0, 560.0, 790.0, 1020.0)]

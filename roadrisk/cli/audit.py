@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from roadrisk.analysis.audit.audited import Audited
-from roadrisk.analysis.audit.publishing import audit_run
+from roadrisk.analysis.audit.report import audit_run
 from roadrisk.cli.options import Parser, subject
 from roadrisk.cli.run_arguments import OF_THE_MACHINE, folder_beside
 from roadrisk.core.errors import check_range
@@ -35,7 +35,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add("data.cache_dir", type=Path | None, help="Video: where decoded frames are kept.")
     parser.add("videos", type=int, default=100, help="Video: at most this many test videos are scored again.")
     parser.add("by", type=str, default="", help="Further inputs to give results by, with commas between them.")
-    options, folder = parser.parse(argv, {}, ""), RunFolder(Path(str(name)).expanduser())
+    options, folder = parser.parse(argv), RunFolder(Path(str(name)).expanduser())
     check_range("--videos", options["videos"], 1, 10**6)
     out = folder_beside(folder, options["out"], "audit")
     by = [word.strip() for word in options["by"].split(",") if word.strip()]

@@ -15,7 +15,7 @@ USAGE = "data DATASET"
 
 def _draft(source: Any, out: Path) -> tuple[dict[str, Any], str]:
     from roadrisk.datamodules.video.readers.videos import draft_manifest
-    from roadrisk.inference.video.finding import find_videos
+    from roadrisk.inference.video.inputs import find_videos
 
     videos, notes = find_videos(source.folder)
     draft_manifest(videos.values(), path := out if out.suffix.lower() == ".csv" else out / "manifest.csv")
@@ -26,7 +26,7 @@ def _draft(source: Any, out: Path) -> tuple[dict[str, Any], str]:
 
 def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
     from roadrisk.datamodules.video.corpus import prepare
-    from roadrisk.datamodules.video.manifest import NoManifest
+    from roadrisk.datamodules.video.readers.videos import NoManifest
     from roadrisk.datamodules.video.summary import describe, summarise
 
     check_range("--seed", options["seed"], 0, MAX_SEED)
@@ -51,7 +51,7 @@ def _videos(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from roadrisk.datamodules.tabular.summary import describe, summarise
+    from roadrisk.datamodules.tabular.records import describe, summarise
 
     if options["download"]:
         source.download()
@@ -60,7 +60,7 @@ def _table(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _objects(source: Any, options: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from roadrisk.alerts.data.summary import describe, summarise
+    from roadrisk.alerts.data.source import describe, summarise
 
     summary = summarise(source.read())
     return summary, describe(summary)
@@ -78,12 +78,11 @@ def run(argv: Sequence[str]) -> None:
     if reader.task == "anticipation":
         parser.add("prepare", action="store_true", help="Check every video and build the frame cache.")
         parser.add("seed", type=int, default=0, help="Seed of the splits.")
-        parser.add(
-            "out", type=Path | None, help="For videos without a manifest: the CSV file, or its folder, to draft."
-        )
+        draft = "For videos without a manifest: the CSV file, or its folder, to draft."
+        parser.add("out", type=Path | None, help=draft)
     elif reader.task == "severity":
         parser.add("download", action="store_true", help="First fetch the publisher's files into --data.root.")
     parser.add_section("data", reader)
-    options = parser.parse(argv, {}, "")
+    options = parser.parse(argv)
     summary, text = SUMMARIES[reader.task](reader(**options["data"]), options)
     print(json.dumps(summary, indent=1) if options["json"] else text)

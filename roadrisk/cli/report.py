@@ -32,10 +32,10 @@ def run(argv: Sequence[str]) -> None:
     parser = Parser(USAGE, "Compare runs, outputs of `roadrisk test` or sweeps with the first. They stay as they are.")
     parser.add_out()
     add_test_options(parser)
-    options = parser.parse(argv[len(paths) :], {}, "")
+    options = parser.parse(argv[len(paths) :])
 
-    from roadrisk.analysis.comparison.gathering import gather
-    from roadrisk.analysis.comparison.publishing import publish
+    from roadrisk.analysis.comparison.report import publish
+    from roadrisk.analysis.comparison.runs import gather
     from roadrisk.experiments.run_folder import new_folder
 
     out = new_folder(options["out"], "report")

@@ -9,9 +9,8 @@ from roadrisk.core.errors import UserError
 from roadrisk.datamodules.source import find_source
 from roadrisk.datamodules.video.batches import ScoringSet, TrainingSet
 from roadrisk.datamodules.video.corpus import prepare
+from roadrisk.datamodules.video.lotvs.annotations import align, mismatches, read_windows
 from roadrisk.datamodules.video.lotvs.folders import VideoId
-from roadrisk.datamodules.video.lotvs.join import align, mismatches
-from roadrisk.datamodules.video.lotvs.lists import read_windows
 from roadrisk.datamodules.video.records import Event, ListedWindow
 from roadrisk.datamodules.video.windows import WindowDraw, samples
 from tests import layouts
@@ -45,7 +44,7 @@ def flags(options):
 def test_the_mark_is_at_the_accident_time_of_the_batch(laid_out, layout, rate):
     source, videos = source_of(laid_out(layout), rate=rate), corpus_of(laid_out(layout), rate=rate).videos
     assert len(videos) == len(layouts.CLIPS)
-    spans = [*samples(videos, rate), *WindowDraw(videos, source.frames).draw(np.random.default_rng(0))]
+    spans = [*samples(videos), *WindowDraw(videos, source.frames).draw(np.random.default_rng(0))]
     reached = set()
     for span in spans:
         batch = TrainingSet(videos, source)[[(span, 0)]]

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from roadrisk.analysis.comparison.figures import HEADLINE, PAPER, heading
-from roadrisk.analysis.comparison.gathering import Study
-from roadrisk.analysis.comparison.pairing import Contrast
+from roadrisk.analysis.comparison.contrasts import HEADLINE, PAPER, Contrast, heading
+from roadrisk.analysis.comparison.runs import Study
 from roadrisk.analysis.sweeps.definition import PaperTable
 from roadrisk.reports.tables import number
 
@@ -78,9 +77,7 @@ def _paper_grid(study: Study, table: PaperTable, quoting: bool) -> Grid:
     grid.header += [f"{name} (quoted)" for name in table.columns]
     blank = [""] * len(table.columns)
     grid.rows = [row + table.quoted.get(row[0], blank) for row in grid.rows]
-    rivals = [
-        [f"{name} (quoted)", "", *blank, *row] for name, row in table.quoted.items() if name not in study.variants
-    ]
+    rivals = [[f"{name} (quoted)", "", *blank, *q] for name, q in table.quoted.items() if name not in study.variants]
     grid.asides = [*rivals, *(row + blank for row in grid.asides)]
     return grid
 
