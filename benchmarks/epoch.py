@@ -52,7 +52,7 @@ def bare_steps(trainer: L.Trainer, module: Any, batches: list[Any], passes: int)
 def run(scratch: Path) -> None:
     for name in RECIPES:
         recipe = read_recipe(name)
-        module = find_model(recipe["architecture"])(**recipe["model"] | {"schedule": "constant"})
+        module: Any = find_model(recipe["architecture"])(**recipe["model"] | {"schedule": "constant"})
         data = SimulatedDataModule(cache_dir=scratch, scenes=480 if torch.cuda.is_available() else 36)
         data.serve(module)
         data.split()

@@ -58,10 +58,21 @@ class DataModule(L.LightningDataModule):
     source: Any
 
     def __init_subclass__(cls) -> None:
-        if "SOURCE" in vars(cls) and "__init__" not in vars(cls):  # So that `help` shows the options.
-            root, *others = inspect.signature(cls.SOURCE).parameters.values()
+        """Give the constructor its reader's signature, for `help` and for LightningCLI."""
+        if "SOURCE" in vars(cls) and "__init__" not in vars(cls):
+
+            def construct(self: Any, *root: Any, **options: Any) -> None:
+                super(cls, self).__init__(*root, **options)  # type: ignore[misc]
+
+            me, root, *others = inspect.signature(cls.SOURCE.__init__).parameters.values()
             others.append(root.replace(name="seed", annotation=int | None))
-            cls.__signature__ = inspect.Signature([root, *(p.replace(kind=p.KEYWORD_ONLY) for p in others)])  # type: ignore[attr-defined]
+            vars(construct)["__signature__"] = inspect.Signature(
+                [me, root, *(p.replace(kind=p.KEYWORD_ONLY) for p in others)]
+            )
+            cls.__init__ = construct  # type: ignore[method-assign]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"trainer": None}
 
     def __init__(self, root: str | os.PathLike[str] | None = None, *, seed: int | None = None, **options: Any) -> None:
         super().__init__()

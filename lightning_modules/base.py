@@ -147,10 +147,12 @@ class Module(StoredModule):
 
     def configure_callbacks(self) -> list[L.Callback]:
         """An EarlyStopping of the user's own takes the place of `patience`."""
-        if self.trainer.early_stopping_callback or self.trainer.state.fn != "fit" or self.trainer.barebones:
-            return [_Threads()]
-        stop: dict[str, Any] = {"patience": self.patience, "mode": self.monitor_mode, "check_finite": False}
-        return [_Threads(), EarlyStopping(self.monitor, **stop, check_on_train_epoch_end=False)]
+        trainer: Any = self.trainer
+        added: list[L.Callback] = [] if any(isinstance(one, _Threads) for one in trainer.callbacks) else [_Threads()]
+        if trainer.state.fn == "fit" and not (trainer.early_stopping_callback or trainer.barebones):
+            stop: dict[str, Any] = {"patience": self.patience, "mode": self.monitor_mode, "check_finite": False}
+            added.append(EarlyStopping(self.monitor, **stop, check_on_train_epoch_end=False))
+        return added
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         by_rate: dict[float, list[Tensor]] = {}

@@ -176,7 +176,7 @@ class SeverityModule(Module):
 
     def _logits(self, x: Tensor) -> Tensor:
         if self.STAGED and not self.finished and self.rows is None:
-            raise UserError(f"This {type(self).__name__} lacks its last stage, which is fitted as a fit ends.")
+            raise UserError(f"This {type(self).__name__} lacks its last stage: it has not been through a whole fit.")
         with in_float32(x.device):
             return averaged_logits(self.network, x, self.inputs.preprocessing.columns)
 

@@ -34,7 +34,7 @@ def drawn(monkeypatch):
 
 @pytest.fixture
 def quick(drawn, monkeypatch):
-    monkeypatch.setattr("roadrisk.analysis.comparison.pictures.draw", lambda *_: {})
+    monkeypatch.setattr("roadrisk.analysis.comparison.report.draw", lambda *_: {})
 
 
 @pytest.fixture(scope="module")
