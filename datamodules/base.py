@@ -58,11 +58,11 @@ class DataModule(L.LightningDataModule):
     source: Any
 
     def __init_subclass__(cls) -> None:
-        """Give the constructor its reader's signature, for `help` and for LightningCLI."""
+        """Give the constructor its reader's signature, for `help` and for argument parsers."""
         if "SOURCE" in vars(cls) and "__init__" not in vars(cls):
 
             def construct(self: Any, *root: Any, **options: Any) -> None:
-                super(cls, self).__init__(*root, **options)  # type: ignore[misc]
+                super(cls, self).__init__(*root, **options)
 
             me, root, *others = inspect.signature(cls.SOURCE.__init__).parameters.values()
             others.append(root.replace(name="seed", annotation=int | None))
