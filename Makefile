@@ -10,7 +10,7 @@ export ROADRISK_DATA := $(value DATA)
 .PHONY: help install test lint bench check-gpu
 
 help:
-	@echo "make install     create $(VENV) and install roadrisk into it"
+	@echo "make install     create $(VENV) and install roadrisk into it, with the torch for this machine's GPUs"
 	@echo "make train-ear   train, test and report; any recipe; takes DATASET=, DATA=, HARDWARE= and ARGS="
 	@echo "make sweep-NAME  regenerate a paper's table, such as sweep-ear-modules; takes the same"
 	@echo "make test        run the tests"
@@ -20,9 +20,12 @@ help:
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+# Asked for by name, it always runs, since the GPUs or their driver may have changed.
+.PHONY: again
+$(INSTALLED): pyproject.toml constraints.txt $(if $(filter install,$(MAKECMDGOALS)),again)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	rm -f $@
+	$(BIN)/python install.py --dev $(if $(TORCH_BUILD),--build $(TORCH_BUILD))
 	touch $@
 
 OPTIONS = $(if $(DATASET),--dataset $(DATASET)) $(if $(value DATA),--data.root "$$ROADRISK_DATA") $(if $(HARDWARE),--hardware $(HARDWARE)) $(ARGS)

@@ -4,15 +4,24 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
+from functools import cache
+from importlib.metadata import distributions
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
+from roadrisk.core.console import say
 from roadrisk.core.errors import UserError
 
-OLD_GPU_INDEX = "https://download.pytorch.org/whl/cu126"
+BUILDS = (
+    "Its CUDA 12.6 build runs on GPUs up to the H100, V100 included, with driver 525 or later. Its CUDA 13 build, the "
+    "default, runs on the T4 and newer GPUs with driver 580 or later."
+)
+REINSTALL = (
+    "To install what fits this machine, run `make install` in roadrisk's source folder, or for an environment of your "
+    f"own:\n  {sys.executable} install.py"
+)
 
 
 def _has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
@@ -21,17 +30,27 @@ def _has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
     return not targets or any(t <= capability and (kind == "compute" or t[0] == capability[0]) for kind, t in targets)
 
 
+@cache
+def _warn_of_two_nccls() -> None:
+    """A package for each CUDA writes libnccl.so.2, so torch loads whichever came last."""
+    if len(owners := {one.name for cuda in (12, 13) for one in distributions(name=f"nvidia-nccl-cu{cuda}")}) > 1:
+        say(f"{' and '.join(sorted(owners))} overwrite each other, which can break DDP. {REINSTALL}", "yellow")
+
+
 def checked(device: torch.device) -> torch.device:
     """The device, unless it is a GPU that this build of torch cannot run on."""
-    if device.type == "cuda" and not _has_kernels(torch.cuda.get_device_capability(device), torch.cuda.get_arch_list()):
-        raise UserError(
-            f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}. For a V100 or "
-            "another older GPU, install its CUDA 12.6 build:\n"
-            f"  {sys.executable} -m pip install --force-reinstall torch=={version('torch').partition('+')[0]} "
-            f"torchvision=={version('torchvision').partition('+')[0]} --index-url {OLD_GPU_INDEX}\n"
-            'To use the CPU, set CUDA_VISIBLE_DEVICES="".'
-        )
-    return device
+    if device.type != "cuda":
+        return device
+    try:  # Lightning counts GPUs without starting CUDA, so a driver that is too old first shows here.
+        if _has_kernels(torch.cuda.get_device_capability(device), torch.cuda.get_arch_list()):
+            _warn_of_two_nccls()
+            return device
+        fault = f"has no kernels for the {torch.cuda.get_device_name(device)}"
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        fault = "cannot start CUDA: " + re.split(r"\. |\n", str(error))[0]
+    raise UserError(
+        f'torch {torch.__version__} {fault}.\n{BUILDS}\n{REINSTALL}\nTo use the CPU, set CUDA_VISIBLE_DEVICES="".'
+    )
 
 
 def default_device() -> torch.device:

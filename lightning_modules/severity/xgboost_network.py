@@ -25,7 +25,8 @@ SHORT_FIT = 2**31
 
 def parameters(classes: int, seed: int, device: torch.device, max_bin: int) -> dict[str, Any]:
     """XGBoost's settings that no search varies."""
-    on_gpu = device.type == "cuda" and xgboost.build_info()["USE_CUDA"]
+    cuda = xgboost.build_info().get("CUDA_VERSION")  # A newer one than torch's may not run where torch does.
+    on_gpu = device.type == "cuda" and cuda and cuda[0] <= int((torch.version.cuda or "0").split(".")[0])
     task = {"objective": "binary:logistic"} if classes == 2 else {"objective": "multi:softprob", "num_class": classes}
     return task | {"device": str(device) if on_gpu else "cpu", "tree_method": "hist", "max_bin": max_bin, "seed": seed}
 

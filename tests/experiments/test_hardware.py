@@ -109,8 +109,20 @@ def test_a_gpu_without_kernels_is_told_what_to_install(built_for, capability, ru
     if runs:
         assert devices.checked(torch.device("cuda")).type == "cuda"
     else:
-        with pytest.raises(UserError, match=r"pip install .* --index-url .*cu126"):
+        with pytest.raises(UserError, match=r"(?s)no kernels for the GPU.*CUDA 12.6 build.*make install"):
             devices.checked(torch.device("cuda"))
+
+
+def test_a_driver_that_is_too_old_is_told_what_to_install(refused, monkeypatch, tmp_path):
+    def start():
+        raise RuntimeError("The NVIDIA driver on your system is too old (found version 12020). Please update it")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: start())
+    message = refused("train", "xgboost", "--data.rows=300", "--out", tmp_path / "run")
+    assert "too old (found version 12020).\n" in message and "make install" in message
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(("step", "layout"), [({"SLURM_STEP_ID": "0"}, (2, 3, True)), ({}, (1, 1, False))])
