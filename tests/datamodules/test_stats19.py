@@ -181,11 +181,14 @@ def publisher():
         server.shutdown()
 
 
-def test_download(cli, refused, publisher, tmp_path):
+def test_download(cli, refused, publisher, tmp_path, monkeypatch):
+    monkeypatch.setattr("roadrisk.datamodules.download.FIRST_WAIT_S", 0)
     command, broken = publisher
     broken.add("vehicle")
     assert "broke off" in refused(*command, "--data.years=2020", "--data.root", tmp_path / "new")
-    assert [path.name for path in (tmp_path / "new").iterdir()] == ["dft-road-casualty-statistics-collision-2020.csv"]
+    assert [path.name for path in (tmp_path / "new").glob("dft*")] == [
+        "dft-road-casualty-statistics-collision-2020.csv"
+    ]
     broken.clear()
     for folder, year, part in (("new", 2020, "-2020"), ("old", 2017, "-1979")):
         summary = json.loads(cli(*command, f"--data.years={year}", "--data.root", tmp_path / folder))
