@@ -143,6 +143,10 @@ class Dashboard:
             for number, (name, write) in enumerate(extra.clips.items(), 1):
                 write(path := Path(scratch, f"{number}.mp4"))
                 shown[f"video_{number}"] = wandb.Video(str(path), name, format="mp4")
+            for name, item in shown.items():
+                # W&B would also make a table an artifact, staged in the home folder and named by its absolute path.
+                if self.run.offline and isinstance(table := getattr(item, "table", item), wandb.Table):
+                    table.bind_to_run(self.run, f"report/{name}", self.epochs)
             self.run.log({f"report/{name}": item for name, item in shown.items()})
 
 

@@ -16,6 +16,8 @@ class Logged:
     config: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
     summary: dict = field(default_factory=dict)
+    files: set = field(default_factory=set)
+    artifacts: list = field(default_factory=list)
     exit_code: int | None = None
 
 
@@ -48,5 +50,8 @@ def read(run):
             logged.history.append(_items(record.history.item))
         if record.HasField("exit"):
             logged.exit_code = record.exit.exit_code
+        if record.HasField("artifact"):
+            logged.artifacts.append(record.artifact)
+        logged.files |= {file.path for file in record.files.files}
         logged.summary |= _items(record.summary.update)
     return logged

@@ -9,6 +9,7 @@ import wandb
 import yaml
 
 from roadrisk.cli.train import configure
+from roadrisk.reports.clips import CURVE_PX
 from tests import wandb_log
 
 TABLE = ["train", "mlp", "--data.rows=400", "--trainer.max_epochs=2", "--model.size_curve=0"]
@@ -39,6 +40,21 @@ def test_the_offline_run_has_sections_bests_curves_a_table_and_videos(trained):
     )
     (files,) = trained.glob("wandb/offline-run-*/files")
     assert len(list(av.open(files / report["report/video_3.path"]).decode(video=0))) == 30
+
+
+def test_a_video_has_the_shape_of_its_source(trained, scenes):
+    source = av.open(scenes / "videos/00000.mp4").streams.video[0]
+    shown = av.open(next(trained.glob("wandb/offline-run-*/files/**/*.mp4"))).streams.video[0]
+    assert source.width > source.height
+    assert shown.width / (shown.height - CURVE_PX) == pytest.approx(source.width / source.height, abs=0.01)
+
+
+def test_the_offline_run_needs_nothing_outside_its_folder(trained):
+    logged, (files,) = wandb_log.read(trained), trained.glob("wandb/offline-run-*/files")
+    media = {path for key, path in logged.history[-1].items() if key.endswith(".path")}
+    assert not logged.artifacts and sum(path.endswith(".table.json") for path in media) == 2
+    assert media <= logged.files <= {path.relative_to(files).as_posix() for path in files.rglob("*")}
+    assert not any(path.is_symlink() for path in files.rglob("*"))
 
 
 def test_a_failing_dashboard_never_costs_the_run(cli, tmp_path, monkeypatch):
