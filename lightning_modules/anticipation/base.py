@@ -25,7 +25,7 @@ from roadrisk.lightning_modules.devices import in_float32
 from roadrisk.metrics.anticipation import Anticipation, Frames, best_threshold, risk_loss
 
 CPU_CHUNK, GPU_CHUNK = 64, 1024
-ADALEA_MARGIN_S = 0.25
+ADALEA_FPS, ADALEA_GAMMA = 20, 5  # F is DAD's, so the weights fall as fast in time at any rate of ours.
 GPU_AT_ONCE, SAMPLE_FRAMES = 256, 256
 FIRST_COLUMNS = ("split", "sample", "video", "group", "time_s", "risk")
 LOGGED = ("auc", "auc_matched", "ap", "mauc", "precision", "recall", "f1", "lead_s")
@@ -194,10 +194,14 @@ class AnticipationModule(Module):
         return Encoded(*fields)
 
     def frame_weights(self, batch: TrainingBatch) -> Tensor:
-        """A positive frame counts exp(-seconds to go). AdaLEA (Suzuki et al., CVPR 2018) forgives some of those."""
+        """A positive frame counts exp(-seconds to go).
+
+        With AdaLEA (Suzuki et al., CVPR 2018) it counts exp(-max(0, d - F x ATTC - gamma)), with d frames to go.
+        """
         weight = batch.weight
         if self.adalea:
-            weight = (weight * (self.reached_lead_s + ADALEA_MARGIN_S).exp()).clamp(max=1)
+            too_early = ADALEA_FPS * (batch.lead_s - self.reached_lead_s) - ADALEA_GAMMA
+            weight = (-too_early.clamp(min=0)).exp().masked_fill(batch.target == 0, 1)
         return weight * (1 + (self.positive_weight - 1) * batch.target)
 
     def frame_losses(self, batch: TrainingBatch, decision: Decision, weight: Tensor) -> dict[str, Tensor]:

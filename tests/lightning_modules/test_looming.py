@@ -128,6 +128,8 @@ def test_adalea_counts_a_frame_in_full_as_far_back_as_the_model_has_warned(movin
     batch = TrainingSet(videos, replace(source, labels="window"))[[(Span(0, 0, 30, videos[0].record.events, ""), 0)]]
     module = models.build("looming", tiny_models["looming"] | {"adalea": True}, source.frames)
     module.reached_lead_s.fill_(0.7)
-    expected = [math.exp(-max(0, lead - 0.7 - 0.25)) for lead in batch.lead_s.tolist()]
-    assert min(expected) < 0.6
-    np.testing.assert_allclose(module.frame_weights(batch), expected, rtol=1e-5)
+    expected = [math.exp(-max(0, 20 * lead - 20 * 0.7 - 5)) for lead in batch.lead_s.tolist()]
+    assert min(expected) < 0.01
+    np.testing.assert_allclose(module.frame_weights(batch), expected, rtol=1e-4)
+    normal = TrainingSet(videos, source)[[(Span(0, 0, 30, (), ""), 0)]]
+    assert module.frame_weights(normal).eq(1).all()
