@@ -35,13 +35,9 @@ tables:
       CRASH: ["65.3", "3.05"]
       W3AL: ["69.2", "4.26"]
       CAMERA: ["77.8", "4.18"]
-  CAMERA, Table 2, A3D:
+  The columns of CAMERA's Table 2, on A3D:
     datasets: [a3d]
-    source: They are from the CAMERA paper, on A3D. It does not name its evaluator, and UString's is used here.
+    source: >-
+      The paper's figures are left out. Its A3D has 114 clips without an accident among 1,201, and the released one has
+      2 among 1,500, on which any scores get an AP near 100%.
     columns: {AP (%): [paper.ustring_ap, 100], mTTA: paper.ustring_mtta}
-    quoted:
-      UString: ["94.4", "4.92"]
-      GSC: ["94.9", "2.62"]
-      CRASH: ["96.0", "4.92"]
-      W3AL: ["92.41", "4.52"]
-      CAMERA: ["97.1", "4.74"]

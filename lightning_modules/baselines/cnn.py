@@ -1,4 +1,4 @@
-"""The paper gives no layers for its baselines. This one has three convolutions."""
+"""Three convolutions on the field image. The layers are ours: our copy of the paper lacks its Appendix A."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Table 6, steps 2 to 4: scoring kernel sizes."""
+"""Table 4, and Table 6's steps 2 to 4: scoring kernel sizes."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from roadrisk.core.console import with_progress
+from roadrisk.lightning_modules.cnn_xgboost.network import Kernel
 from roadrisk.lightning_modules.severity.training_rows import Labelled
 
 SCORING_ROWS = 4096
@@ -20,19 +21,19 @@ def mape(label: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def cross_validate(
-    build: Callable[[int], nn.Module],
-    kernels: Sequence[int],
+    build: Callable[[Kernel], nn.Module],
+    kernels: Sequence[Kernel],
     rows: Labelled,
     folds: Sequence[np.ndarray],
     *,
     epochs: int,
     batch_size: int,
     lr: float,
-) -> dict[int, list[float]]:
+) -> list[list[float]]:
     """Each kernel size's MAPE in each fold. It runs within one process of a run, and so has its own small loop."""
-    found: dict[int, list[float]] = {kernel: [] for kernel in kernels}
-    jobs = list(itertools.product(found, folds))
-    for kernel, held in with_progress(jobs, len(jobs), "Kernel search"):
+    found: list[list[float]] = [[] for _ in kernels]
+    jobs = list(itertools.product(zip(kernels, found, strict=True), folds))
+    for (kernel, mapes), held in with_progress(jobs, len(jobs), "Kernel search"):
         network = build(kernel)
         optimizer = torch.optim.Adam(network.parameters(), lr, fused=True)
         device = next(network.parameters()).device
@@ -46,5 +47,5 @@ def cross_validate(
                 optimizer.step()
         with torch.no_grad():
             predicted = torch.cat([network.eval()(part).argmax(dim=1) for part in held_x.split(SCORING_ROWS)])
-        found[kernel].append(mape(rows.label[held], predicted.cpu().numpy()))
+        mapes.append(mape(rows.label[held], predicted.cpu().numpy()))
     return found

@@ -10,7 +10,7 @@ from roadrisk.core.console import say
 from roadrisk.core.errors import UserError, check_range, option
 from roadrisk.datamodules.tabular.spec import TableSpec
 from roadrisk.lightning_modules.cnn_xgboost.kernels import cross_validate
-from roadrisk.lightning_modules.cnn_xgboost.network import Cascade, extractor
+from roadrisk.lightning_modules.cnn_xgboost.network import CHANNELS, Cascade, Kernel, extractor
 from roadrisk.lightning_modules.cnn_xgboost.pca import Components
 from roadrisk.lightning_modules.severity.training_rows import Labelled, TrainingRows
 from roadrisk.lightning_modules.severity.xgboost_module import XGBoostModule
@@ -35,11 +35,11 @@ class CNNXGBoost(XGBoostModule):
         reduction: What the CNN reads: the principal components, as many variables from the top of their ranking,
             the paper's 14 FARS variables, or all variables.
         variance: Keep the fewest components that hold this share of the variance.
-        kernel: The size of both convolutions.
+        kernel: The size of both convolutions, or of each as in Table 4: [3, 5].
         dense_units: The features that the trees get.
         dropout: On those, while the CNN trains.
         kernel_search: Choose `kernel` by cross-validated MAPE on the training rows.
-        kernels: The sizes to try.
+        kernels: The sizes, or pairs of them, to try.
         search_epochs: Of each fit in that search.
     """
 
@@ -49,22 +49,23 @@ class CNNXGBoost(XGBoostModule):
         self,
         reduction: Literal["components", "ranking", "published", "none"] = "components",
         variance: float = 0.85,
-        kernel: int = 3,
+        kernel: int | list[int] = 3,
         dense_units: int = 256,
         dropout: float = 0.3,
         kernel_search: bool = False,
-        kernels: list[int] = [2, 3, 5],  # noqa: B006
+        kernels: list[int | list[int]] = [2, 3, 5],  # noqa: B006
         search_epochs: int = 5,
         **kwargs: Any,
     ) -> None:
         self.follow_recipe("cnn-xgboost", kwargs)
         super().__init__(**kwargs)
-        self.check_ranges(
-            variance=(0.01, 1), dense_units=(1, 8192), dropout=(0, 0.9), kernel=(1, 64), search_epochs=(1, 10_000)
-        )
+        self.check_ranges(variance=(0.01, 1), dense_units=(1, 8192), dropout=(0, 0.9), search_epochs=(1, 10_000))
         check_range(f"The length of {option('kernels')}", len(kernels), 1, 64)
-        for size in kernels:
-            check_range(option("kernels"), size, 1, 64)
+        for name, sizes in [("kernel", kernel), *(("kernels", one) for one in kernels)]:
+            if not isinstance(sizes, int) and len(sizes) != len(CHANNELS):
+                raise UserError(f"{option(name)} {sizes}: give one size, or one for each of the two convolutions.")
+            for size in [sizes] if isinstance(sizes, int) else sizes:
+                check_range(option(name), size, 1, 64)
         self.reduction, self.variance, self.search_epochs = reduction, variance, search_epochs
         self.kernels = kernels if kernel_search else []
 
@@ -113,18 +114,18 @@ class CNNXGBoost(XGBoostModule):
         say(f"PCA: {pca.kept} of {len(columns)} components hold {sum(shares[: pca.kept]):.1%} of the variance.")
         return pca.projection(used)
 
-    def _search_kernels(self, rows: Labelled, given: TrainingRows) -> int:
-        def build(kernel: int) -> nn.Module:
+    def _search_kernels(self, rows: Labelled, given: TrainingRows) -> Kernel:
+        def build(kernel: Kernel) -> nn.Module:
             torch.manual_seed(given.seed)
             cnn = extractor(rows.x.shape[1], kernel, self.network.units, self.network.dropout)
             return nn.Sequential(cnn, nn.Linear(self.network.units, self.network.classes)).to(given.device)
 
         schedule: dict[str, Any] = {"epochs": self.search_epochs, "batch_size": given.batch_size, "lr": self.lr}
         found = cross_validate(build, self.kernels, rows, given.folds(self.search_folds), **schedule)
-        means = {kernel: float(np.mean(folds)) for kernel, folds in found.items()}
-        best = min(means, key=means.__getitem__)
-        say(f"Kernel search: {best}, with MAPE {means[best]:.1f}%.")
-        results = [{"kernel": kernel, "mape": means[kernel], "folds": folds} for kernel, folds in found.items()]
+        means = np.mean(found, axis=1).tolist()
+        best = self.kernels[np.argmin(means)]
+        say(f"Kernel search: {best}, with MAPE {min(means):.1f}%.")
+        results = [{"kernel": kernel, "mape": means[i], "folds": found[i]} for i, kernel in enumerate(self.kernels)]
         self.findings["kernel_search"] = {"chosen": best, "results": results}
         self.settled |= {"kernel": best, "kernel_search": False}
         return best

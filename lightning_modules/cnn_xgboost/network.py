@@ -12,33 +12,36 @@ from roadrisk.lightning_modules.severity.xgboost_network import Booster
 CHANNELS = (32, 64)
 POOL = 2
 
+Kernel = int | list[int]  # One size for both convolutions, or a size for each.
 
-def extractor(width: int, kernel: int, units: int, dropout: float) -> nn.Sequential:
+
+def extractor(width: int, kernel: Kernel, units: int, dropout: float) -> nn.Sequential:
     """Fig. 3 and Table 4 in one dimension: rows (N, width) to features (N, units).
 
     With 14 inputs and kernel 3, the lengths are 14, 12, 6, 4, 2 (Eq. 6).
     """
     layers: list[nn.Module] = [nn.Unflatten(1, (1, width))]
-    for channels, out in zip((1, *CHANNELS), CHANNELS, strict=False):
+    sizes = [kernel] * len(CHANNELS) if isinstance(kernel, int) else kernel
+    for channels, out, size in zip((1, *CHANNELS), CHANNELS, sizes, strict=False):
         # Valid, unless that would leave too little to pool.
-        padding = math.ceil(max(0, POOL + kernel - 1 - width) / 2)
-        convolution = nn.Conv1d(channels, out, kernel, padding=padding, bias=False)
+        padding = math.ceil(max(0, POOL + size - 1 - width) / 2)
+        convolution = nn.Conv1d(channels, out, size, padding=padding, bias=False)
         # Rounding up, so that the last of an odd number of inputs is not lost.
         layers += [convolution, nn.BatchNorm1d(out), nn.ReLU(), nn.MaxPool1d(POOL, ceil_mode=True)]
-        width = math.ceil((width - kernel + 2 * padding + 1) / POOL)
+        width = math.ceil((width - size + 2 * padding + 1) / POOL)
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(CHANNELS[-1] * width, units), nn.ReLU(), nn.Dropout(dropout))
 
 
 class Cascade(nn.Module):
     """Rows (N, V) to logits: by the CNN's own last layer while it trains, and by the trees once there are some."""
 
-    def __init__(self, variables: int, classes: int, kernel: int, units: int, dropout: float) -> None:
+    def __init__(self, variables: int, classes: int, kernel: Kernel, units: int, dropout: float) -> None:
         super().__init__()
         self.variables, self.classes, self.units, self.dropout = variables, classes, units, dropout
         self.trees = Booster()
         self.shape(variables, kernel)
 
-    def shape(self, width: int, kernel: int) -> None:
+    def shape(self, width: int, kernel: Kernel) -> None:
         """Start afresh. PCA and the kernel search decide these two, so the checkpoint holds them."""
         self.width, self.kernel = width, kernel
         self.reduction = nn.Linear(self.variables, width).requires_grad_(False)

@@ -168,8 +168,9 @@ class SeverityModule(Module):
     def training_step(self, batch: Any) -> Tensor:
         if not isinstance(batch, RowBatch):
             batch = RowBatch(tensors.scaled(batch[0], self.inputs), batch[1].long())
-        loss = F.cross_entropy(self.network(batch.x).float(), batch.label, self.loss_weights)
-        self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=len(batch), sync_dist=True)
+        loss = F.cross_entropy(logits := self.network(batch.x).float(), batch.label, self.loss_weights)
+        logged = {"train/loss": loss, "train/accuracy": (logits.argmax(dim=1) == batch.label).float().mean()}
+        self.log_dict(logged, on_step=False, on_epoch=True, batch_size=len(batch), sync_dist=True)
         return loss
 
     # Scoring.

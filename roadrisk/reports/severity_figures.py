@@ -12,6 +12,7 @@ from roadrisk.reports.plotting import BLUE, GREEN, GREY, ORANGE, WIDTH, History,
 
 BY_EPOCH = {
     "Loss": {"train/loss": "training", "val/loss": "validation"},
+    "Training accuracy": {"train/accuracy": "of the likeliest class"},
     "Validation AUC": {"val/auc": "macro AUC"},
     "Validation, by the class rule": {"val/accuracy": "accuracy", "val/macro_f1": "macro F1"},
 }

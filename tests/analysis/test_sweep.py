@@ -81,7 +81,11 @@ def test_every_packaged_sweep_runs_on_simulated_data(name, cli, video, tmp_path,
         "ear": [*video, *CAMERA] if name == "ear-baselines" else video,
         "camera": [*video, *CAMERA],
         "stats19": [*table, "--model.image_size=10"],
-        "fars": [*table, "--model.size_curve=1", "--model.n_estimators=5"],
+        "fars": [
+            *table,
+            "--model.size_curve=1" if name == "fars-models" else "--model.search_epochs=1",
+            "--model.n_estimators=5",
+        ],
     }
     shown = cli("sweep", name, *flags[name.split("-")[0]], "--out", tmp_path)
     sweep, text, rows = read_sweep(name), (tmp_path / "results.md").read_text(), results(tmp_path)
@@ -94,7 +98,7 @@ def test_every_packaged_sweep_runs_on_simulated_data(name, cli, video, tmp_path,
             assert bool(re.search(row + re.escape(" | ".join(figures)), text)) == (not table.datasets)
     if name == "fars-models":
         page = (tmp_path / "report.html").read_text()
-        assert page.count("data:image/png") == 5 and "http" not in re.sub(r'"data:[^"]*"', "", page)
+        assert page.count("data:image/png") == 6 and "http" not in re.sub(r'"data:[^"]*"', "", page)
     if name == "camera-frame-drop":
         assert len(list(tmp_path.rglob("best.ckpt"))) == 5
 

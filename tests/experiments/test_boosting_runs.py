@@ -19,7 +19,7 @@ RECIPES = [name for name in packaged_recipes() if read_recipe(name)["architectur
 BRIEF = [*QUICK, "--model.size_curve=0"]
 SEARCHES = [
     "--model.kernel_search=true",
-    "--model.kernels=[2,5]",
+    "--model.kernels=[[2,3],[5,3]]",
     "--model.search_epochs=1",
     "--model.search_folds=2",
     "--model.grid_search=true",

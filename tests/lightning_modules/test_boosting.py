@@ -94,7 +94,7 @@ def test_the_cnn_has_the_paper_s_lengths_and_loses_no_input():
         lengths += [x.shape[-1]] if isinstance(layer, nn.Conv1d | nn.MaxPool1d) else []
     assert (lengths, x.shape) == ([12, 6, 4, 2], (4, 256))
     for width in range(1, 16):
-        for kernel in (2, 3, 5):
+        for kernel in (2, 3, 5, [3, 5], [5, 3]):
             x = torch.randn(8, width, requires_grad=True)
             extractor(width, kernel, 8, 0).eval()(x).sum().backward()
             assert x.grad.any(dim=0).all(), (width, kernel)

@@ -61,7 +61,7 @@ def check_figures(task: str, metrics: Sequence[str], tables: Sequence[PaperTable
     for metric in metrics:
         if metric not in TESTABLE[task]:
             raise UserError(f"--metrics {metric}: no figure that can be tested. {suggest(metric, TESTABLE[task])}")
-    known = [*TESTABLE[task], *HEADLINE[task], "train_accuracy"]
+    known = [*TESTABLE[task], *HEADLINE[task], "train_accuracy", "kernel_mape"]
     for table in tables:
         for figure, _ in table.columns.values():
             if figure not in known and not figure.startswith(OPEN_ENDED):

@@ -106,6 +106,22 @@ def losses(study: Study) -> Figure:
     return _legend(figure, study)
 
 
+def accuracies(study: Study) -> Figure:
+    """Figure 3 of the MobileNetV3-Transformer paper."""
+    figure, titles = (
+        Figure((WIDTH, 3.4)),
+        {"train/accuracy": "Training accuracy", "val/accuracy": "Validation accuracy"},
+    )
+    for axes, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        for _, runs, colour in _coloured(study):
+            for history in (run.history for run in runs if run.history is not None and column in run.history):
+                for fold in history.partition_by("fold"):
+                    axes.plot(fold["epoch"], fold[column], ".-", color=colour, linewidth=1, markersize=3)
+        axes.set(title=title, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    return _legend(figure, study)
+
+
 def sizes(study: Study) -> Figure:
     """Fig. 10."""
     figure = Figure((WIDTH, 3.4))
@@ -152,6 +168,8 @@ def draw(study: Study, metrics: Sequence[str], tests: Sequence[Contrast]) -> dic
     shown = [run for _, runs, _ in _coloured(study) for run in runs]
     if any(run.history is not None or "boosting" in run.findings for run in shown):
         figures["losses"] = losses(study)
+    if any(run.history is not None and "val/accuracy" in run.history for run in shown):
+        figures["accuracies"] = accuracies(study)
     if any("sizes" in run.findings for run in shown):
         figures["sizes"] = sizes(study)
     return figures | ({"roc": roc(study)} if study.task == "severity" else {})

@@ -50,6 +50,8 @@ class Run:
             self.figures |= _numbers(metrics.get("cost"), "cost.")
             if sizes := self.findings.get("sizes"):
                 self.figures["train_accuracy"] = sizes[-1]["train_accuracy"]
+            if search := self.findings.get("kernel_search"):
+                self.figures["kernel_mape"] = min(row["mape"] for row in search["results"])
             self.controls = {
                 name: _numbers(figures) | _numbers(metrics["paper"]["controls"].get(name), "paper.")
                 for name, figures in metrics["controls"].items()

@@ -71,7 +71,7 @@ def _paper_grid(study: Study, table: PaperTable, quoting: bool) -> Grid:
     figures = ", ".join(figure for figure, _ in table.columns.values())
     grid = _grid(study, table.title, f"Measured here: {figures}.", table.columns)
     if not (quoting and table.quoted):
-        grid.caption += " The paper has no figures for this dataset." if table.quoted else ""
+        grid.caption += " The paper has no figures for this dataset." if table.quoted else f" {table.source}".rstrip()
         return grid
     grid.caption += f" The quoted columns were not measured here. {table.source}"
     grid.header += [f"{name} (quoted)" for name in table.columns]
