@@ -18,5 +18,8 @@ trainer:
   gradient_clip_val: 1
 
 when:
+  paper:
+    # It has no paper, and takes its rivals' split.
+    data: {split: official}
   simulated:
     trainer: {max_epochs: 6}
