@@ -60,7 +60,7 @@ def devices_of(options: Mapping[str, Any]) -> list[torch.device]:
     count = given.get("devices", "auto")
     count = launchers.launched().get("devices", count) if count in ("auto", 1) else count
     with trainer_mistakes(any_error=True):
-        if given.get("accelerator", "auto") in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        if given.get("accelerator", "auto") in ("auto", "gpu", "cuda") and CUDAAccelerator.is_available():
             numbers = CUDAAccelerator.parse_devices(-1 if count == "auto" else count) or []
             return [checked(torch.device("cuda", number)) for number in numbers]
         return [torch.device("cpu")] * (1 if count == "auto" else CPUAccelerator.parse_devices(count))
