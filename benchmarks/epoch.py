@@ -62,7 +62,8 @@ def run(scratch: Path) -> None:
         trainer = make_trainer(options, [watch := Stopwatch()], half_on_cpu=module.HALF_ON_CPU)
         trainer.fit(module, datamodule=data)
         loader, device = data.train_dataloader(), trainer.strategy.root_device
-        batches, passes = [module.transfer_batch_to_device(batch, device, 0) for batch in loader], data.passes
+        batches = [module.transfer_batch_to_device(batch, device, 0) for batch in loader]
+        passes = data.source.batch_size // len(batches[0].lengths)
         print(f"{name}: {watch.speed:.0f} frames/s")
         bare = sum(map(len, batches)) / bare_steps(trainer, module, batches, passes)
         record(f"An epoch of {name}, over the speed of its steps in memory", watch.speed / bare, at_least=0.85)

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import math
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self, get_args
@@ -28,7 +29,8 @@ class Seen:
 
     names: list[Any] = field(default_factory=list)  # Of the groups, in the form that their DataModule gives them.
     origins: list[list[str]] = field(default_factory=list)  # Each dataset, with a public collection that it draws on.
-    # Of the latest fit: its splits' seed, and their contents and labels.
+    # Of the latest fit: the names seen before it, its splits' seed, and their contents and labels.
+    earlier: list[Any] = field(default_factory=list)
     seed: int | None = None
     digest: str = ""
 
@@ -90,7 +92,7 @@ class DataModule(L.LightningDataModule):
         self.seen = Seen()  # What the model has seen once it is fitted on these splits.
         self.fixed = False  # Whether the splits are used as they are, and `val` is tested too.
         self.notes: list[str] = []  # What a reader of the results should know.
-        self.passes = 1
+        self.fold, self.passes = (0, 1), 1  # Which of how many folds; and passes per optimiser step.
         self.serve(None)
 
     # What each job's DataModule adds.
@@ -103,7 +105,7 @@ class DataModule(L.LightningDataModule):
         """Read the data, and give all that a model from elsewhere could be tested on."""
         raise NotImplementedError
 
-    def seen_by(self, model: Any, part: Any) -> Mask:
+    def among(self, seen: Seen, part: Any) -> Mask:
         raise NotImplementedError
 
     def remember(self, seen: Seen) -> Seen:
@@ -143,7 +145,8 @@ class DataModule(L.LightningDataModule):
         if "train" in splits:
             content = "\0".join(self.describe(splits[name]) for name in ("train", "val"))
             self.seen = self.remember(before)
-            self.seen.seed, self.seen.digest = self.seed, hashlib.sha256(content.encode()).hexdigest()
+            self.seen.earlier, self.seen.seed = before.names, self.seed
+            self.seen.digest = hashlib.sha256(content.encode()).hexdigest()
 
     def with_splits(self, splits: Splits) -> Self:
         """A copy that keeps to these."""
@@ -158,14 +161,17 @@ class DataModule(L.LightningDataModule):
             raise UserError(f"The model has seen these {self.UNIT}, so none is left to validate on. Add new ones.")
         return drawn
 
-    def folds(self, count: int) -> list[Self]:
-        """A DataModule for each fold of a cross-validation. Each tests on its `val` and `test` splits."""
-        return [self.with_splits(splits) for splits in self._drawn(self.before, count)]
+    def folds(self, count: int, *, fixed: bool = False) -> list[Self]:
+        """A DataModule for each fold of a cross-validation."""
+        folds = [self.with_splits(splits) for splits in self._drawn(self.before, count)]
+        for number, data in enumerate(folds):
+            data.fold, data.fixed = (number, count), fixed
+        return folds
 
     def unseen_by(self, models: list[Any]) -> list[Self]:
         """For each model, a DataModule that tests on what it was not trained or validated on."""
         pool = self.test_pool()
-        seen = [self.seen_by(model, pool) for model in models]
+        seen = [self.among(model.seen, pool) for model in models]
         if (known := int(np.all(seen, axis=0).sum())) == len(pool):
             raise UserError(f"The model was trained or validated on all of these {self.UNIT}, or on their groups.")
         if known:
@@ -177,13 +183,14 @@ class DataModule(L.LightningDataModule):
         return bool(self.splits) and (self.seen.same_fit(self.before) if self.before.names else not self.inherited)
 
     def split(self, *, fitting: bool = False) -> None:
-        """Draw the splits. A model that was fitted on other ones goes on training on all that it has seen."""
+        """Draw the splits of the model's last fit. For a fit on other data, what it has seen only trains."""
         if self.fixed or self._is_the_models():
             return
-        self._use(self._drawn(Seen(), 1)[0], Seen())
-        if fitting and not self._is_the_models():
-            self._use(self._drawn(self.before, 1)[0], self.before)
-        self._say_notes()
+        number, count = self.fold
+        for seen in (Seen(self.before.earlier), self.before)[: 1 + fitting]:
+            self._use(self._drawn(seen, count)[number], seen)
+            if self._is_the_models():
+                break
 
     def _say_notes(self) -> None:
         for note in self.notes:
@@ -200,6 +207,7 @@ class DataModule(L.LightningDataModule):
         self._serve_trainer()
         if stage == "fit" or self.model is None:
             self.split(fitting=True)
+            self._say_notes()
 
     def _ready(self, *, split: bool) -> None:
         self._serve_trainer()
@@ -208,25 +216,33 @@ class DataModule(L.LightningDataModule):
         if self.model is not None:
             self.model.build_for(self)
 
+    def _scoring(self, split: str, part: Any) -> Loader:
+        loader = self.scoring_loader(split, part)
+        loader.model = self.model
+        return loader
+
     def val_dataloader(self) -> Loader:
         self._ready(split=True)
         part = self.splits["val"]
-        if not (self.fixed or self._is_the_models() or len(part := self.take(part, ~self.seen_by(self.model, part)))):
+        if not (self.fixed or self._is_the_models() or len(part := self.take(part, ~self.among(self.before, part)))):
             raise UserError("The model was fitted on other splits, and on all of this one. Give that fit's options.")
-        return self.scoring_loader("val", part)
+        return self._scoring("val", part)
 
     def test_dataloader(self) -> Loader | list[Loader]:
         """The test split; or for a model that was fitted elsewhere, all that it has not seen."""
         self._ready(split=False)
         if self.fixed:
-            return [self.scoring_loader(name, part) for name, part in self.splits.items() if name != "train"]
+            return [self._scoring(name, part) for name, part in self.splits.items() if name != "train"]
+        if not self._is_the_models() and self.among(self.before, self.test_pool()).any():
+            with suppress(UserError):  # Data that cannot be split is not that of the model's fit.
+                self.split()
         if not self._is_the_models():
             (unseen,) = self.unseen_by([self.model])
             self._say_notes()
-            return self.scoring_loader("test", unseen.splits["test"])
+            return self._scoring("test", unseen.splits["test"])
         if "test" not in self.splits:
             raise UserError("There is no test split, since --data.test_fraction is 0.")
-        return self.scoring_loader("test", self.splits["test"])
+        return self._scoring("test", self.splits["test"])
 
     def predict_dataloader(self) -> Loader | list[Loader]:
         return self.test_dataloader()
@@ -276,7 +292,8 @@ class DataModule(L.LightningDataModule):
         if (each := max(1, batch // world)) * world != batch:
             say(f"On {world} devices the batch is {each * world}.")
         size = max(size for size in range(1, min(most, each) + 1) if each % size == 0) if self.trainer else each
-        self._accumulate(each // size)
+        if self.trainer and self.trainer.state.status == "running":
+            self._accumulate(each // size)
         return size
 
     def _accumulate(self, passes: int) -> None:

@@ -23,6 +23,8 @@ class Loader:
     before it knows the epoch.
     """
 
+    model: Any = None  # The one that it scores for: another would have other splits and other preprocessing.
+
     def __init__(self, dataset: Any, plan: Callable[[], Sequence[Any]], **workers: Any) -> None:
         self.batches, self.keys, self.count = dataset, _Keys(plan), len(plan())
         self.workers = None

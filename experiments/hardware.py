@@ -16,7 +16,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from roadrisk.core.console import console
-from roadrisk.core.errors import UserError, suggest
+from roadrisk.core.errors import UserError, check_range, suggest
 from roadrisk.experiments import launchers
 from roadrisk.lightning_modules import checkpoints
 from roadrisk.lightning_modules.devices import checked, has_bfloat16
@@ -57,6 +57,7 @@ def devices_of(options: Mapping[str, Any]) -> list[torch.device]:
         raise UserError(f"--trainer.precision {given['precision']}: choose 32-true, bf16-mixed or 16-mixed.")
     if any(given.get(key, 1) <= 0 for key in ("max_epochs", *(f"limit_{s}_batches" for s in ("train", "val", "test")))):
         raise UserError("--trainer.max_epochs and --trainer.limit_*_batches must be above 0.")
+    check_range("--trainer.accumulate_grad_batches", given.get("accumulate_grad_batches"), 1, 10**6)
     count = given.get("devices", "auto")
     count = launchers.launched().get("devices", count) if count in ("auto", 1) else count
     with trainer_mistakes(any_error=True):
@@ -68,11 +69,12 @@ def devices_of(options: Mapping[str, Any]) -> list[torch.device]:
 
 @contextmanager
 def trainer_mistakes(*, any_error: bool = False) -> Iterator[None]:
-    """Some of the user's limits turn out wrong only once the batches are counted."""
+    """Some of the user's options turn out wrong only once a fit has begun."""
     try:
         yield
-    except (MisconfigurationException, ValueError, TypeError, jsonargparse.ArgumentError) as error:
-        if not (any_error or any(name in str(error) for name in ("limit_", "val_check_interval", "monitor="))):
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError, jsonargparse.ArgumentError) as error:
+        named = any(words in str(error) for words in ("limit_", "val_check_interval", "Early stopping conditioned"))
+        if not (any_error or named or isinstance(error, MisconfigurationException)):
             raise
         raise UserError(f"--trainer options: {error}") from error
 

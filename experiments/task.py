@@ -58,7 +58,7 @@ class Task:
         """The first fold's model, and each fold's DataModule. A stopped run's `inputs` say how its data was read."""
         model = self.new_model(self.data, inputs) if inputs or self.config.init or self.MODEL_FIRST else None
         self.data.serve(model)
-        folds = self.data.folds(self.config.folds)
+        folds = self.data.folds(self.config.folds, fixed=True)
         return model or self.new_model(folds[0]), folds
 
     def check(self, model: Any, data: Any) -> None:

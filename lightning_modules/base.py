@@ -9,17 +9,20 @@ from typing import Any, ClassVar, Literal
 import lightning as L
 import polars as pl
 import torch
-from lightning.pytorch.callbacks import EarlyStopping
+from lightning.pytorch.callbacks import EarlyStopping, StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 
 from roadrisk.core.errors import UserError, option, suggest
 from roadrisk.datamodules.base import DataModule
+from roadrisk.datamodules.loader import Loader
 from roadrisk.lightning_modules.checkpoints import start_epoch
 from roadrisk.lightning_modules.devices import gather
 from roadrisk.lightning_modules.schedules import Schedule, by_steps
 from roadrisk.lightning_modules.stored import STATE, StoredModule, seen_in
+
+AS_DATAMODULE = "Give the Trainer the DataModule, as datamodule=, and not its loaders. They depend on the model."
 
 
 class _Threads(L.Callback):
@@ -29,10 +32,12 @@ class _Threads(L.Callback):
         self.held = ExitStack()
         self.held.enter_context(pl_module.threads())
 
-    def teardown(self, *args: Any, **kwargs: Any) -> None:
+    def teardown(self, trainer: L.Trainer, pl_module: Any, stage: str) -> None:
         vars(self).pop("held", ExitStack()).close()
 
-    on_exception = teardown
+    def on_exception(self, trainer: L.Trainer, pl_module: Any, exception: BaseException) -> None:
+        self.teardown(trainer, pl_module, "")
+        pl_module.teardown("")
 
 
 class Module(StoredModule):
@@ -75,6 +80,7 @@ class Module(StoredModule):
         self.monitor, self.patience, self.keep = f"val/{monitor}", patience, keep
         self.monitor_mode: Literal["min", "max"] = "min" if monitor == "loss" else "max"
         self.best: dict[str, Any] | None = None  # The `score`, `step`, `weights` and `fitted` of the epoch to keep.
+        self._last: dict[str, Any] | None = None  # After a fit: the last epoch's weights, to go on from.
         self._parts: list[pl.DataFrame] = []
         self._random: list[list[Tensor]] = []
 
@@ -103,8 +109,8 @@ class Module(StoredModule):
 
     @property
     def data(self) -> Any:
-        """The Trainer's DataModule, unless the user has given loaders of their own."""
-        data = getattr(self.trainer, "datamodule", None)
+        """The fit's DataModule, unless the user has given loaders of their own."""
+        data = self.trainer.fit_loop._data_source.instance  # `trainer.datamodule` may be that of an earlier fit.
         return data if isinstance(data, DataModule) else None
 
     def loader(self, split: Literal["train", "val"]) -> Any:
@@ -118,7 +124,8 @@ class Module(StoredModule):
 
     def build_for(self, data: Any) -> None:
         if not hasattr(self, "network"):
-            self.inputs = self.inputs_of(data, self.hparams) if self.inputs is None else self.inputs
+            if self.inputs is None:
+                self.inputs, self.provisional = self.inputs_of(data, self.hparams), True
             self._seed(data)
             self.configure_model()
         parts = dict(self.network.named_children())
@@ -128,8 +135,17 @@ class Module(StoredModule):
     def setup(self, stage: str) -> None:
         self._parts = []
         if stage == "fit":
-            data, self.best = self.data, None
+            data, self.best, self._last = self.data, None, None
+            if not data and isinstance(self.loader("train"), Loader):
+                raise UserError(AS_DATAMODULE)
+            for callback in self.trainer.callbacks:
+                if isinstance(callback, StochasticWeightAveraging | WeightAveraging):
+                    raise UserError(f"{type(callback).__name__}: would change the weights after their calibration.")
+            if self.provisional:
+                self.inputs = None
+                self.discard_network()
             self.build_for(data or self.loader("train"))
+            self.provisional = False
             if data and not (self.seen.names and data.seen.same_fit(self.seen)):
                 self.seen = data.seen
             self._seed(data)
@@ -198,6 +214,20 @@ class Module(StoredModule):
         split = "val" if self.trainer.state.fn in ("fit", "validate") else "test"
         return split, f"{self.global_rank}-{len(self._parts):06}"
 
+    def _check_loaders(self, loaders: Any) -> None:
+        for loader in loaders if isinstance(loaders, list | tuple) else [loaders]:
+            if isinstance(loader, Loader) and loader.model is not self:
+                raise UserError(AS_DATAMODULE)
+
+    def on_validation_start(self) -> None:
+        self._check_loaders(self.trainer.val_dataloaders)
+
+    def on_test_start(self) -> None:
+        self._check_loaders(self.trainer.test_dataloaders)
+
+    def on_predict_start(self) -> None:
+        self._check_loaders(self.trainer.predict_dataloaders)
+
     def _score(self, batch: Any, *, testing: bool) -> Any:
         self.require_network()
         rows, output = self.score_rows(batch, testing=testing)
@@ -242,12 +272,14 @@ class Module(StoredModule):
             raise UserError(f"{self.monitor} is undefined on this validation split. Try {option('monitor')} loss.")
         score = float(torch.tensor(value * (-1 if self.monitor_mode == "min" else 1)).nan_to_num(-math.inf))
         if self.DESCENDS and (self.best is None or self.keep == "last" or score > self.best["score"]):
-            weights = copy.deepcopy(self.state_dict())
-            fitted = weights.pop(STATE)["fitted"]
+            weights, fitted = self._weights(), self.get_extra_state()["fitted"]
             self.best = {"score": score, "step": trainer.global_step, "weights": weights, "fitted": fitted}
         for config in trainer.lr_scheduler_configs:
             if isinstance(config.scheduler, ReduceLROnPlateau):
                 config.scheduler.step(torch.tensor(value))
+
+    def _weights(self) -> dict[str, Any]:
+        return copy.deepcopy({name: value for name, value in self.state_dict().items() if name != STATE})
 
     def on_test_epoch_end(self) -> None:
         if len(rows := self._scored().filter(split="test")):
@@ -259,11 +291,12 @@ class Module(StoredModule):
     @torch.no_grad()
     def on_fit_end(self) -> None:
         self.eval()
-        if self.best:
+        if self.best and (self.keep == "best" or self.best["step"] == self.trainer.global_step):
+            self._last = None if self.best["step"] == self.trainer.global_step else self._weights()
             self.load_state_dict(
                 self.best["weights"] | {STATE: self.get_extra_state() | {"fitted": self.best["fitted"]}}
             )
-        elif not self.STAGED:  # It stopped before any validation, on which its threshold or calibration is fitted.
+        elif not self.STAGED:  # These weights have had no validation to fit their threshold or calibration on.
             device = self.trainer.strategy.root_device
             for batch in self.to(device).loader("val"):
                 self.validation_step((self.data or self).transfer_batch_to_device(batch, device, 0))
@@ -277,7 +310,8 @@ class Module(StoredModule):
         super().on_save_checkpoint(checkpoint)
         if "optimizer_states" in checkpoint:
             on_gpu = [torch.cuda.get_rng_state(self.device)] if self.device.type == "cuda" else []
-            checkpoint["progress"] = {"best": self.best, "random": gather([[torch.get_rng_state(), *on_gpu]])}
+            random = gather([[torch.get_rng_state(), *on_gpu]])
+            checkpoint["progress"] = {"best": self.best, "last": self._last, "random": random}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
@@ -290,6 +324,10 @@ class Module(StoredModule):
                 )
             progress = checkpoint.get("progress", {})
             self.best, self._random = progress.get("best"), progress.get("random", [])
+            checkpoint["state_dict"] |= progress.get("last") or {}
+            for state in checkpoint.get("lr_schedulers", []):  # The cosine is as long as this Trainer's fit.
+                for key in ("total_steps", "_schedule_phases"):
+                    state.pop(key, None)
             epochs = checkpoint["loops"]["fit_loop"]["epoch_progress"]["current"]
             if self.trainer.max_steps > 0 and epochs["processed"] == epochs["ready"]:
                 start_epoch(checkpoint, epochs["processed"])  # With `max_steps`, Lightning would leave out an epoch.

@@ -53,7 +53,7 @@ def upgrade(checkpoint: dict[str, Any], path: Path) -> None:
 def _from_format_1(checkpoint: dict[str, Any], path: Path) -> None:
     """Its last.ckpt was written as the next epoch began, and left the best epoch's weights to best.ckpt."""
     stored, progress = checkpoint["roadrisk"], checkpoint.pop("progress", {})
-    stored |= {"format": 2, "seed": None, "digest": ""}
+    stored |= {"format": 2, "earlier": [], "seed": None, "digest": ""}
     if "scale" in stored["fitted"]:
         findings, settled = json.loads(progress.get("found", "[{}, {}]"))
         stored["fitted"] |= {"finished": True, "findings": findings, "settled": settled}

@@ -30,6 +30,7 @@ class StoredModule(L.LightningModule):
     FIXED: ClassVar[tuple[str, ...]] = ()  # Options of a base class that this model does not have.
     network: nn.Module
     hparams: Any
+    provisional = False  # Whether its input was only found to score it untrained, and a fit must find it anew.
     recipe: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(self, inputs: Any) -> None:
@@ -65,6 +66,11 @@ class StoredModule(L.LightningModule):
         if self.inputs is not None and not hasattr(self, "network"):
             self.network = self.build(self.inputs).to(self.device).train(self.training)
 
+    def discard_network(self) -> None:
+        """Where `build` can make it again."""
+        if hasattr(self, "network") and type(self).build is not StoredModule.build:
+            del self.network
+
     def require_network(self) -> None:
         if self.inputs is None:
             raise UserError(f"This {type(self).__name__} does not know its input yet. Fit it, or load a checkpoint.")
@@ -80,19 +86,16 @@ class StoredModule(L.LightningModule):
         """Part of `state_dict`, so that weights never travel without their preprocessing and calibration."""
         about = {"format": checkpoints.FORMAT, "architecture": self.architecture(), "options": self.options}
         about["inputs"] = None if self.inputs is None else self.inputs.plain()
-        seen = {
-            "seen": self.seen.names,
-            "origins": self.seen.origins,
-            "seed": self.seen.seed,
-            "digest": self.seen.digest,
-        }
+        seen = {"seen" if name == "names" else name: value for name, value in vars(self.seen).items()}
         return about | seen | {"fitted": plain({name: getattr(self, name) for name in self.FITTED})}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         inputs = None if state["inputs"] is None else self.Inputs.from_plain(state["inputs"])
-        if inputs != self.inputs and hasattr(self, "network") and type(self).build is not StoredModule.build:
-            del self.network
-        self.inputs, self.seen = inputs, seen_in(state)
+        if inputs != self.inputs:
+            self.discard_network()
+        if not hasattr(self, "network"):
+            self.eval()
+        self.inputs, self.seen, self.provisional = inputs, seen_in(state), False
         self.configure_model()
         for name, value in state["fitted"].items():
             setattr(self, name, value)
@@ -144,4 +147,4 @@ class StoredModule(L.LightningModule):
 
 
 def seen_in(stored: dict[str, Any]) -> Seen:
-    return Seen(stored["seen"], stored["origins"], stored["seed"], stored["digest"])
+    return Seen(stored["seen"], stored["origins"], stored["earlier"], stored["seed"], stored["digest"])

@@ -73,16 +73,16 @@ class TabularDataModule(DataModule):
 
     def draw(self, seen: Seen, folds: int) -> list[Splits]:
         rows = self.test_pool()
-        known = rows["group"].filter(self.seen_by(self.model, rows)) if seen.names else None
+        known = rows["group"].filter(self.among(seen, rows)) if seen.names else None
         drawn = split_rows(self.records, self.source, self.seed, folds, known)
         for splits in drawn:
             if known is None or len(splits["val"]):
                 check_classes(self.records, splits, ["train", "val"] if self.calibrates else ["train"])
         return drawn
 
-    def seen_by(self, model: Any, part: pl.DataFrame) -> Mask:
-        seen = self.records.rows["id"].filter(model.inputs.fitted_on(model.seen, self.source, self.records))
-        return part["id"].is_in(seen.implode()).to_numpy()
+    def among(self, seen: Seen, part: pl.DataFrame) -> Mask:
+        ids = self.records.rows["id"].filter(self.model.inputs.fitted_on(seen, self.source, self.records))
+        return part["id"].is_in(ids.implode()).to_numpy()
 
     def take(self, part: pl.DataFrame, mask: Mask) -> pl.DataFrame:
         return part.filter(mask)
@@ -152,4 +152,4 @@ class TabularDataModule(DataModule):
         )
         self.notes += check_unseen(columns, rows)
         self._say_notes()
-        return self.scoring_loader("test", rows.with_columns(group="id"))
+        return self._scoring("test", rows.with_columns(group="id"))

@@ -50,7 +50,11 @@ def scaled(x: Tensor, inputs: TableSpec) -> Tensor:
     """A model that was fitted on a DataModule takes its batches' rows, which are scaled already."""
     if x.shape[1] != inputs.variables:
         raise UserError(f"The model takes {inputs.variables} variables, and these rows have {x.shape[1]}.")
-    return torch.from_numpy(inputs.preprocessing.apply(_table(x))).to(x.device) if inputs.schema == SCHEMA else x
+    if inputs.schema == SCHEMA:
+        return torch.from_numpy(inputs.preprocessing.apply(_table(x))).to(x.device)
+    if ((x < 0) | (x > 1)).any():
+        raise UserError("This model was fitted on a DataModule, whose rows lie in [0, 1]. Give it a data frame.")
+    return x
 
 
 def read(loader: Iterable[Any], inputs: TableSpec) -> tuple[np.ndarray, np.ndarray]:

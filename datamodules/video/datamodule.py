@@ -121,8 +121,8 @@ class VideoDataModule(DataModule):
             self.notes = [note for note in self.notes if note != catalog.split_note]
         return videos
 
-    def seen_by(self, model: Any, part: list[Video]) -> Mask:
-        groups = _seen_groups(model.seen, self.corpus.videos)
+    def among(self, seen: Seen, part: list[Video]) -> Mask:
+        groups = _seen_groups(seen, self.corpus.videos)
         return np.array([video.record.group in groups for video in part])
 
     def remember(self, seen: Seen) -> Seen:

@@ -77,6 +77,11 @@ class SeverityModule(Module):
         self.findings: dict[str, Any] = {}
         self.settled: dict[str, Any] = {}
 
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        if not self.calibrate:
+            self.scale, self.offsets, self.rule = 1.0, [0.0], [1.0]
+
     @classmethod
     def inputs_of(cls, data: Any, options: Mapping[str, Any]) -> TableSpec:
         if not isinstance(data, TabularDataModule):
@@ -163,6 +168,8 @@ class SeverityModule(Module):
                 if isinstance(saver, ModelCheckpoint):
                     for path in sorted({saver.best_model_path, saver.last_model_path} - {""}):
                         self.trainer.save_checkpoint(path, saver.save_weights_only)
+
+    def teardown(self, stage: str) -> None:
         self.rows = None
 
     def training_step(self, batch: Any) -> Tensor:
@@ -202,6 +209,7 @@ class SeverityModule(Module):
 
     def on_validation_start(self) -> None:
         """Each device has its own batch statistics, and the checkpoint will hold the first's."""
+        super().on_validation_start()
         for buffer in self.buffers() if self.trainer.world_size > 1 and self.trainer.state.fn == "fit" else []:
             dist.broadcast(buffer, 0)
 

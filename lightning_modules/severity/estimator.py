@@ -34,14 +34,15 @@ class Estimator(SeverityModule):
         self.idle = nn.Parameter(torch.zeros(1))  # An optimiser and DDP both need one.
 
     def setup(self, stage: str) -> None:
-        if stage == "fit" and self.finished and not (self.data and self.data.seen.same_fit(self.seen)):
-            raise UserError(f"{self.architecture()} has no weights to go on from. Train a new one on all the rows.")
+        if stage == "fit" and self.finished:
+            if not (self.data and self.data.seen.same_fit(self.seen)):
+                raise UserError(f"{self.architecture()} has no weights to go on from. Train a new one on all the rows.")
+            self.discard_network()
         super().setup(stage)
 
     def start_fit(self) -> None:
-        if not self.finished:
-            super().start_fit()
-            self._on_first_process(self.conclude)
+        super().start_fit()
+        self._on_first_process(self.conclude)
         self.train().network.requires_grad_(False)
 
     def state_in(self, checkpoint: dict[str, Any]) -> dict[str, Any]:

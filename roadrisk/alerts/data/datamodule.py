@@ -58,8 +58,8 @@ class ObjectDataModule(DataModule):
                 raise UserError(f"The {name} split has no road user. Give more data, or another --seed.")
         return drawn
 
-    def seen_by(self, model: Any, part: list[Frame]) -> Mask:
-        groups = seen_groups(self.frames, set(model.seen.names))
+    def among(self, seen: Seen, part: list[Frame]) -> Mask:
+        groups = seen_groups(self.frames, set(seen.names))
         return np.array([frame.group in groups for frame in part])
 
     def remember(self, seen: Seen) -> Seen:

@@ -87,6 +87,10 @@ class GeoVlm(Module):
     def inputs_of(cls, data: Any, options: Mapping[str, Any]) -> WholeFrames:
         return WholeFrames()
 
+    def setup(self, stage: str) -> None:
+        self._seen = {}  # Other data may have frames of the same names.
+        super().setup(stage)
+
     def language_model(self) -> LanguageModel:
         """With the adapters, on their device."""
         if self._language.model.device != self.device:
