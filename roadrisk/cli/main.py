@@ -42,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1] or ["--help"]).command
     if command in ("predict", "calibrate"):  # torch's idle threads would spin on the cores that decode.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    elif "OMP_WAIT_POLICY" not in os.environ:  # At 300,000, two trainings would spend their time spinning.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminated)
