@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import polars as pl
 import torch
@@ -33,7 +34,10 @@ def cost(module: SeverityModule, rows: pl.DataFrame) -> dict[str, float]:
     found = Counter(
         parameters=sum(p.numel() for p in module.network.parameters()), flops_per_row=counter.get_total_flops()
     )
-    for trees in (part for part in module.modules() if isinstance(part, Trees)):
-        with torch.no_grad(), trees.register_forward_pre_hook(lambda part, given: found.update(part.cost(*given))):
+    forests = [part for part in module.modules() if isinstance(part, Trees)]
+    with torch.no_grad(), ExitStack() as hooks:
+        for trees in forests:
+            hooks.enter_context(trees.register_forward_pre_hook(lambda part, given: found.update(part.cost(*given))))
+        if forests:
             module(x)
     return {**found, "ms_per_row": 1e3 * min(seconds) / len(x)}
