@@ -1,13 +1,13 @@
 import os
 
-import pytest
+from roadrisk.cli.main import _share_cores
 
 
-@pytest.mark.parametrize(
-    ("given", "spins"), [({}, "2000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)]
-)
-def test_idle_threads_spin_briefly_unless_the_user_has_chosen(given, spins, refused, monkeypatch):
-    others = {name: value for name, value in os.environ.items() if "OMP_" not in name}
-    monkeypatch.setattr(os, "environ", others | given)
-    refused("train", "nothing")
-    assert os.environ.get("GOMP_SPINCOUNT") == spins
+def test_only_a_second_command_keeps_its_idle_threads_from_spinning(refused, monkeypatch):
+    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if "OMP_" not in name})
+    for _ in range(2):
+        refused("train", "nothing")
+    assert "GOMP_SPINCOUNT" not in os.environ
+    with _share_cores("train"):
+        refused("train", "nothing")
+    assert os.environ["GOMP_SPINCOUNT"] == "1000"
