@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, ClassVar, Literal
 
 import lightning as L
@@ -21,23 +21,9 @@ from roadrisk.lightning_modules.checkpoints import start_epoch
 from roadrisk.lightning_modules.devices import gather
 from roadrisk.lightning_modules.schedules import Schedule, by_steps
 from roadrisk.lightning_modules.stored import STATE, StoredModule, seen_in
+from roadrisk.lightning_modules.threads import Threads
 
 AS_DATAMODULE = "Give the Trainer the DataModule, as datamodule=, and not its loaders. They depend on the model."
-
-
-class _Threads(L.Callback):
-    """Torch has the model's threads while a Trainer works on it, however that ends."""
-
-    def setup(self, trainer: L.Trainer, pl_module: Any, stage: str) -> None:
-        self.held = ExitStack()
-        self.held.enter_context(pl_module.threads())
-
-    def teardown(self, trainer: L.Trainer, pl_module: Any, stage: str) -> None:
-        vars(self).pop("held", ExitStack()).close()
-
-    def on_exception(self, trainer: L.Trainer, pl_module: Any, exception: BaseException) -> None:
-        self.teardown(trainer, pl_module, "")
-        pl_module.teardown("")
 
 
 class Module(StoredModule):
@@ -138,7 +124,7 @@ class Module(StoredModule):
             data, self.best, self._last = self.data, None, None
             if not data and isinstance(self.loader("train"), Loader):
                 raise UserError(AS_DATAMODULE)
-            for callback in self.trainer.callbacks:
+            for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
                 if isinstance(callback, StochasticWeightAveraging | WeightAveraging):
                     raise UserError(f"{type(callback).__name__}: would change the weights after their calibration.")
             if self.provisional:
@@ -164,7 +150,7 @@ class Module(StoredModule):
     def configure_callbacks(self) -> list[L.Callback]:
         """An EarlyStopping of the user's own takes the place of `patience`."""
         trainer: Any = self.trainer
-        added: list[L.Callback] = [] if any(isinstance(one, _Threads) for one in trainer.callbacks) else [_Threads()]
+        added: list[L.Callback] = [] if any(isinstance(one, Threads) for one in trainer.callbacks) else [Threads()]
         if trainer.state.fn == "fit" and not (trainer.early_stopping_callback or trainer.barebones):
             stop: dict[str, Any] = {"patience": self.patience, "mode": self.monitor_mode, "check_finite": False}
             added.append(EarlyStopping(self.monitor, **stop, check_on_train_epoch_end=False))

@@ -3,11 +3,9 @@
 import argparse
 import io
 import os
-import platform
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from importlib import import_module
 
 import roadrisk
@@ -34,25 +32,6 @@ def _terminated(number: int, frame: object) -> None:
     raise SystemExit(128 + number)
 
 
-def _share_cores(command: str) -> ExitStack:
-    """Only one command at a time lets torch's idle threads spin for long. Call this before torch is imported.
-
-    Spinning makes a lone training a tenth faster, and two trainings many times slower.
-    """
-    turn = ExitStack()
-    if command in ("predict", "calibrate"):  # They would spin on the cores that decode.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    elif command in ("train", "test", "sweep", "audit", "explain") and "OMP_WAIT_POLICY" not in os.environ:
-        from filelock import FileLock
-        from platformdirs import user_cache_path
-
-        try:
-            turn.enter_context(FileLock(user_cache_path("roadrisk") / f".cores-{platform.node()}", blocking=False))
-        except OSError:  # Another command has the lock, or there is no place for one.
-            os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    return turn
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser("roadrisk", description=roadrisk.__doc__)
@@ -64,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminated)
-    turn = _share_cores(command)
+    if command in ("predict", "calibrate"):  # torch's idle threads would spin on the cores that decode.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     before, UserError.names_flags = UserError.names_flags, True
     try:
         import_module(f"roadrisk.cli.{command}").run(arguments[1:])
@@ -79,5 +59,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise
     finally:
         UserError.names_flags = before
-        turn.close()
     return 0
