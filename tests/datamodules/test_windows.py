@@ -72,7 +72,7 @@ def test_devices_share_an_epoch_and_each_epoch_is_new(scenes):
     def items(rank, world, epoch):
         data = VideosDataModule(scenes, size=32, augment=False, pass_size=2)
         place = {"global_rank": rank, "world_size": world, "current_epoch": epoch, "lightning_module": None}
-        rest = {"overfit_batches": 0, "precision": "32-true", "accumulate_grad_batches": 1}
+        rest = {"overfit_batches": 0, "precision": "32-true", "state": SimpleNamespace(status="")}
         data.trainer = SimpleNamespace(**place, **rest, strategy=SimpleNamespace(root_device=torch.device("cpu")))
         return [item for batch in data.train_dataloader().keys for item in batch]
 

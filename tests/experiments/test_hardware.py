@@ -44,6 +44,7 @@ def on_two_nodes(tmp_path_factory, small_flags, scenes):
     for name in NEURAL:
         task = MODELS[name].task
         model = small_flags.get(read_recipe(name)["architecture"], [])
+        model = model + ["--model.image_size=10", "--trainer.limit_train_batches=2"] * name.startswith("mobilenet")
         commands.append(["train", name, *flags[task], *model, *common, f"--out={folder / name}"])
     (folder / "driver.py").write_text(DRIVER)
     with socket.socket() as free:

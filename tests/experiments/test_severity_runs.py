@@ -77,8 +77,8 @@ def test_explanations_recover_the_rule_from_seed_to_seed(cli, learnt, tmp_path, 
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_run_on_one_generation_tests_on_another(cli, recipe, tmp_path):
-    run = tmp_path / "run"
-    cli("train", recipe, *stats19(tmp_path / "old", generation="legacy"), *QUICK, "--out", run)
+    run, small = tmp_path / "run", ["--model.size_curve=0", *["--model.image_size=2"] * recipe.startswith("mobilenet")]
+    cli("train", recipe, *stats19(tmp_path / "old", generation="legacy"), *QUICK, *small, "--out", run)
     cli("test", run, "--out", tmp_path / "again", "--wandb=disabled")
     assert_frame_equal(predictions(tmp_path / "again"), predictions(run).filter(split="test"))
     cli(
