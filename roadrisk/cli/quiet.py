@@ -9,6 +9,7 @@ for _message in (
     ".*torch.jit.script.* is deprecated",
     ".*does not have many workers",
     ".*LeafSpec",
+    "`max_epochs` was not set",  # A model without epochs needs none.
     ".*Checkpoint directory .* exists and is not empty",
     ".*module.s. in eval mode at the start of training",
     ".*it is recommended to use `Trainer.devices=1",
