@@ -36,8 +36,10 @@ class Seen:
 
     def same_fit(self, stored: "Seen") -> bool:
         """Format 1 has no digest. Its names decide, without those that may hold a folder, since data may have moved."""
+        if stored.digest:
+            return self.digest == stored.digest
         ours, theirs = ([name for name in seen.names if ":" not in name] for seen in (self, stored))
-        return self.digest == stored.digest if stored.digest else ours == theirs
+        return ours == theirs
 
 
 def check_inputs(source: Source, inputs: Any) -> None:

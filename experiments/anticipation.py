@@ -72,10 +72,8 @@ class AnticipationTask(Task):
         return table if maps is None else table.join(maps, model.KEY, "left")
 
     def publish(self, outcome: Outcome) -> None:
-        corpus, table = (
-            self.data.corpus,
-            outcome.pooled(self.model_class.KEY, ("video", "group", "accident_s", "onset_s")),
-        )
+        corpus = self.data.corpus
+        table = outcome.pooled(self.model_class.KEY, ("video", "group", "accident_s", "onset_s"))
         rates = sorted({video.record.fps for video in corpus.videos if video.record.fps})
         outcome.facts |= {f"{name}_given": outcome.config.data[name] for name in ("text", "gaze")}
         outcome.facts |= {"frame_rates": rates, "skipped": corpus.skipped}

@@ -121,10 +121,9 @@ class StoredModule(L.LightningModule):
     ) -> Self:
         """The fitted model, in evaluation mode, on the CPU or on `map_location`. `options` replace the stored ones."""
         checkpoint = checkpoints.read(Path(checkpoint_path).expanduser())
-        if (stored := checkpoint["roadrisk"]["architecture"]) in MODELS and cls.architecture() in MODELS.keys() - {
-            stored
-        }:
-            raise UserError(f"{checkpoint_path}: its model is {stored}, not {cls.architecture()}.")
+        stored, own = checkpoint["roadrisk"]["architecture"], cls.architecture()
+        if stored != own and stored in MODELS and own in MODELS:
+            raise UserError(f"{checkpoint_path}: its model is {stored}, not {own}.")
         lightnings = ("inputs", "strict", "weights_only")  # The checkpoint decides these.
         module = cls.from_checkpoint(checkpoint, **{k: v for k, v in options.items() if k not in lightnings})
         return module.to(map_location or "cpu")

@@ -108,9 +108,8 @@ class VideoDataModule(DataModule):
             self.notes += ["All splits are scored, not the test split alone."] if listed and others else []
         else:
             absent, spare = sum(not r.path.exists() for r in listed), sum(r.path.exists() for r in others)
-            hint = f" {spare} videos of the other splits are here: --all_splits scores those too." * bool(
-                absent * spare
-            )
+            hint = f" {spare} videos of the other splits are here: --all_splits scores those too."
+            hint = hint if absent and spare else ""
             try:
                 videos = self.read(replace(catalog, records=listed))
             except UserError as error:
@@ -151,11 +150,8 @@ class VideoDataModule(DataModule):
     def training_sample(self, count: int) -> np.ndarray:
         """Frames, or their cached features, spread evenly over the training videos."""
         videos, features = self.splits["train"], self._training_features()
-        ends, read, sample = (
-            np.cumsum([video.count for video in videos]),
-            features.read if features else Video.frames,
-            [],
-        )
+        read = features.read if features else Video.frames
+        ends, sample = np.cumsum([video.count for video in videos]), []
         for index in np.linspace(0, ends[-1] - 1, min(count, ends[-1])).astype(int):
             video = videos[number := int(np.searchsorted(ends, index, side="right"))]
             frame = int(index - ends[number] + video.count)
@@ -186,14 +182,10 @@ class VideoDataModule(DataModule):
         return Loader(segments, lambda: self.share(len(segments)), **self._workers(1 / 3))
 
     def _workers(self, share: float) -> dict[str, Any]:
-        count = self.source.workers
+        count, on_gpu = self.source.workers, self.device.type == "cuda"
         if count is None:  # On a CPU the model already keeps every core busy.
-            count = (
-                min(MAX_WORKERS, cores() // self.trainer.num_devices - 1)
-                if self.trainer and self.device.type == "cuda"
-                else 0
-            )
+            count = min(MAX_WORKERS, cores() // self.trainer.num_devices - 1) if self.trainer and on_gpu else 0
         if (count := math.ceil(count * share)) <= 0:
             return {}
-        options = {"pin_memory": self.device.type == "cuda", "worker_init_fn": _one_thread, "persistent_workers": True}
+        options = {"pin_memory": on_gpu, "worker_init_fn": _one_thread, "persistent_workers": True}
         return options | {"num_workers": count}

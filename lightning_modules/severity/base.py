@@ -147,12 +147,15 @@ class SeverityModule(Module):
 
     def conclude(self, rows: TrainingRows) -> None:
         """`finish`, and calibrate."""
-        held = [self.eval().finish(rows)]
-        with torch.no_grad():
-            parts = torch.from_numpy(rows.val.x).split(SCORING_ROWS) if len(rows.val.x) else ()
-            held[:0] = [Labelled(torch.cat([self._logits(x) for x in parts]).numpy(), rows.val.label)] if parts else []
-        if some := [part for part in held if part is not None]:
-            self._calibrate(np.vstack([part.x for part in some], dtype=float), np.hstack([part.label for part in some]))
+        held_out, known = self.eval().finish(rows), []
+        if len(rows.val.x):
+            with torch.no_grad():
+                logits = torch.cat([self._logits(x) for x in torch.from_numpy(rows.val.x).split(SCORING_ROWS)])
+            known.append(Labelled(logits.numpy(), rows.val.label))
+        if held_out is not None:
+            known.append(held_out)
+        if known:
+            self._calibrate(np.vstack([one.x for one in known], dtype=float), np.hstack([one.label for one in known]))
         self.finished = True
 
     def _calibrate(self, logits: np.ndarray, label: np.ndarray) -> None:
